@@ -8,7 +8,6 @@ from dataclasses import asdict
 
 import numpy as np
 import openvino as ov
-
 from engine import REPETITIONS, Speed
 
 

@@ -1,0 +1,58 @@
+//===- Compiler.h - Quantize, compile and interpret models ----------------===//
+//
+// Errors are reported as in Runtime.h.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RPTQ_C_COMPILER_H
+#define RPTQ_C_COMPILER_H
+
+#include "rptq-c/Runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// NOLINTBEGIN: this is C.
+
+typedef struct rptq_text {
+  const int32_t *tokens;
+  int64_t length;
+} rptq_text;
+
+/// Hears the stage of the work, the share of it that is done, and the seconds
+/// left, or -1. Returning 0 stops the work, which then fails.
+typedef int (*rptq_progress)(void *context, const char *stage, double done,
+                             double seconds_left);
+
+typedef struct rptq_quantize_options {
+  const char *scheme;
+  const char *recipe;
+  /// With no texts, the model writes its own.
+  const rptq_text *texts;
+  int64_t text_count;
+  int64_t samples;
+  uint64_t seed;
+  /// May be null.
+  rptq_progress progress;
+  void *progress_context;
+} rptq_quantize_options;
+
+/// Quantizes a checkpoint folder into the folder `output`.
+int rptq_quantize(const char *checkpoint, const char *output,
+                  const rptq_quantize_options *options);
+
+/// Compiles a quantized folder or an IR file into the folder `output`.
+int rptq_compile(const char *input, const char *output, const char *target);
+
+/// Opens a checkpoint, a quantized folder or an IR file in the interpreter,
+/// which is slow and exact. The model is used as a compiled one is.
+int rptq_interpreter_open(const char *path, rptq_model **model);
+
+// NOLINTEND
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // RPTQ_C_COMPILER_H

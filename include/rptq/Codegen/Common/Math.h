@@ -1,0 +1,20 @@
+//===- Math.h - Functions that kernels apply ------------------------------===//
+
+#ifndef RPTQ_CODEGEN_COMMON_MATH_H
+#define RPTQ_CODEGEN_COMMON_MATH_H
+
+#include "rptq/Codegen/Common/Expr.h"
+#include "rptq/Dialect/RPTQ/IR/RPTQAttributes.h"
+
+namespace mlir::rptq {
+
+/// 2 to the power `x`, to three parts in a million. It is exactly 0 from -127
+/// down; `x` may not exceed 127.
+Expr exp2(const Expr &x);
+Expr log2(const Expr &x);
+Expr sqrt(const Expr &x);
+Expr activate(Activation kind, const Expr &x);
+
+} // namespace mlir::rptq
+
+#endif // RPTQ_CODEGEN_COMMON_MATH_H

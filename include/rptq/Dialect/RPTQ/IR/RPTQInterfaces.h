@@ -1,0 +1,56 @@
+//===- RPTQInterfaces.h - How ops treat channel orders --------------------===//
+
+#ifndef RPTQ_DIALECT_RPTQ_IR_RPTQINTERFACES_H
+#define RPTQ_DIALECT_RPTQ_IR_RPTQINTERFACES_H
+
+#include "mlir/IR/OpDefinition.h"
+#include "rptq/Dialect/RPTQ/IR/RPTQTypes.h"
+
+namespace mlir::rptq {
+
+/// One dimension of a tensor.
+struct Axis {
+  Value value;
+  unsigned dim;
+  /// What the constraining op calls it, for diagnostics.
+  StringRef role = {};
+
+  RankedTensorType getType() const {
+    return cast<RankedTensorType>(value.getType());
+  }
+  int64_t getSize() const { return getType().getDimSize(dim); }
+  OrderAttr getOrder() const { return rptq::getOrder(getType(), dim); }
+  bool isLast() const { return dim + 1 == getType().getRank(); }
+  bool operator==(const Axis &other) const {
+    return value == other.value && dim == other.dim;
+  }
+};
+
+/// Axes of one size that must have the same order.
+struct OrderConstraint {
+  StringRef name;
+  SmallVector<Axis, 4> axes;
+  /// The order may move channels only within runs of this many: a head's size,
+  /// 1 where it must be natural, and 0 where it is free.
+  int64_t span = 0;
+};
+
+/// The first position at which `order` has a channel from another run of
+/// `span` positions.
+std::optional<int64_t> findCrossing(OrderAttr order, int64_t span);
+
+LogicalResult verifyClustersCoverColumns(Operation *op);
+
+template <typename ConcreteOp>
+struct ClustersCoverColumns
+    : OpTrait::TraitBase<ConcreteOp, ClustersCoverColumns> {
+  static LogicalResult verifyTrait(Operation *op) {
+    return verifyClustersCoverColumns(op);
+  }
+};
+
+} // namespace mlir::rptq
+
+#include "rptq/Dialect/RPTQ/IR/RPTQInterfaces.h.inc"
+
+#endif // RPTQ_DIALECT_RPTQ_IR_RPTQINTERFACES_H

@@ -1,0 +1,23 @@
+//===- Quantize.h - Float IR to quantized IR ------------------------------===//
+
+#ifndef RPTQ_QUANTIZE_QUANTIZE_H
+#define RPTQ_QUANTIZE_QUANTIZE_H
+
+#include "rptq/Model/Model.h"
+#include "rptq/Quantize/Calibration.h"
+#include "rptq/Quantize/Recipe.h"
+#include "rptq/Support/Progress.h"
+
+namespace mlir::rptq {
+
+/// Quantizes an imported model whose weights have been verified. The result has
+/// an explicit `rptq.reorder` and `rptq.quantize` at each site. The same inputs
+/// give the same bytes. All `samples` have one length, and only the plain
+/// recipe does without them.
+Expected<Model> quantize(const Model &model, const Scheme &scheme,
+                         const Recipe &recipe, ArrayRef<Tokens> samples,
+                         uint64_t seed, const ProgressFn &listener = {});
+
+} // namespace mlir::rptq
+
+#endif // RPTQ_QUANTIZE_QUANTIZE_H

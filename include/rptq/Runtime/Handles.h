@@ -1,0 +1,32 @@
+//===- Handles.h - The C API's handles, for C++ callers -------------------===//
+
+#ifndef RPTQ_RUNTIME_HANDLES_H
+#define RPTQ_RUNTIME_HANDLES_H
+
+#include "rptq-c/Runtime.h"
+
+#include <memory>
+
+namespace rptq_runtime {
+
+struct Closer {
+  void operator()(rptq_model *model) const { rptq_model_close(model); }
+  void operator()(rptq_sequence *sequence) const {
+    rptq_sequence_close(sequence);
+  }
+  void operator()(rptq_sampler *sampler) const { rptq_sampler_close(sampler); }
+};
+
+template <typename T>
+using Handle = std::unique_ptr<T, Closer>;
+
+/// Calls a function that opens a `T`. The handle is null if it fails.
+template <typename T>
+Handle<T> openHandle(auto open, auto... arguments) {
+  T *opened = nullptr;
+  return Handle<T>(open(arguments..., &opened) == 0 ? opened : nullptr);
+}
+
+} // namespace rptq_runtime
+
+#endif // RPTQ_RUNTIME_HANDLES_H

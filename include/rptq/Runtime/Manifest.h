@@ -1,0 +1,100 @@
+//===- Manifest.h - Where compiler and runtime meet -----------------------===//
+//
+// A compiled model is a list of kernel launches. This header defines that list
+// and how a kernel is called; a change to either needs a new format version.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RPTQ_RUNTIME_MANIFEST_H
+#define RPTQ_RUNTIME_MANIFEST_H
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rptq_runtime {
+
+inline constexpr const char *kCompiledFormat = "rptq-compiled-model";
+inline constexpr int kCompiledVersion = 1;
+inline constexpr const char *kConstantsFile = "weights.bin";
+
+/// The most rows in one step. The runtime cuts longer requests.
+inline constexpr int64_t kMaxStepRows = 512;
+/// The tokens in one page of the KV cache.
+inline constexpr int64_t kPageTokens = 64;
+
+/// Computes one task: one `part` of the columns, for some of the step's rows.
+/// Tasks of one launch may run at once, each with its own `scratch`.
+using KernelFn = void(void *const *arguments, int64_t firstRow, int64_t endRow,
+                      int64_t part, void *scratch);
+/// An `int64_t()` beside the kernels that says how much scratch they need.
+inline constexpr const char *kScratchSizeSymbol = "rptq_scratch_bytes";
+
+/// The memory that an argument points into.
+enum class Space : uint8_t {
+  Constants,
+  Activations,
+  /// A token, or a row of floats, for each row.
+  Input,
+  /// A row of floats for each wanted row.
+  Output,
+  /// An `int32_t` for each row. Where two rows of a sequence are in rising
+  /// order, the rows between them are those of the positions between them.
+  Positions,
+  /// For each row, the `int32_t` index in `Pages` of its sequence's first page.
+  PageStarts,
+  /// The `int64_t` offset in `Cache` of each page.
+  Pages,
+  Cache,
+};
+
+struct Argument {
+  Space space = Space::Constants;
+  int64_t offset = 0;
+};
+
+/// One way to run a kernel.
+struct Variant {
+  std::string symbol;
+  /// The most rows in a launch that this is meant for.
+  int64_t mostRows = kMaxStepRows;
+  int64_t mostTaskRows = 1;
+  /// Tasks run best on a multiple of this many rows.
+  int64_t tileRows = 1;
+};
+
+struct Launch {
+  /// By rising `mostRows`.
+  std::vector<Variant> variants;
+  std::vector<Argument> arguments;
+  int64_t parts = 1;
+  /// The rows whose results the caller wants come first in a step. A launch
+  /// that leads to no key or value runs on those alone.
+  bool needsAllRows = true;
+};
+
+/// As `ModelSignature` in the dialect.
+struct ModelShape {
+  int64_t vocabularySize = 0;
+  int64_t inputWidth = 0;
+  int64_t outputWidth = 0;
+  int64_t contextLength = 0;
+  int64_t endToken = -1;
+};
+
+struct Manifest {
+  ModelShape shape;
+  std::string target;
+  /// The architecture and extensions that the code needs, by LLVM's names.
+  std::vector<std::string> features;
+  /// The shared library of kernels.
+  std::string code;
+  int64_t constantBytes = 0;
+  int64_t activationBytes = 0;
+  int64_t pageBytes = 0;
+  std::vector<Launch> launches;
+};
+
+} // namespace rptq_runtime
+
+#endif // RPTQ_RUNTIME_MANIFEST_H

@@ -1,0 +1,27 @@
+//===- QuantizeCheckpoint.h - A checkpoint to a folder --------------------===//
+
+#ifndef RPTQ_WORKFLOW_QUANTIZECHECKPOINT_H
+#define RPTQ_WORKFLOW_QUANTIZECHECKPOINT_H
+
+#include "rptq/Quantize/Quantize.h"
+
+namespace mlir::rptq {
+
+struct QuantizeOptions {
+  std::string scheme = "w4a8";
+  std::string recipe = "best";
+  /// With none, the model writes its own.
+  std::vector<Tokens> texts = {};
+  int64_t samples = 32;
+  uint64_t seed = 0;
+  ProgressFn progress = {};
+};
+
+/// Imports, calibrates, quantizes and writes. Whatever can be checked is
+/// checked before the long work starts.
+Error quantizeCheckpoint(const Path &checkpoint, const Path &output,
+                         const QuantizeOptions &options);
+
+} // namespace mlir::rptq
+
+#endif // RPTQ_WORKFLOW_QUANTIZECHECKPOINT_H

@@ -1,0 +1,111 @@
+//===- Compiler.cpp - The C API of the compiler ---------------------------===//
+
+#include "rptq-c/Compiler.h"
+
+#include "rptq/Dialect/RPTQ/Transforms/Passes.h"
+#include "rptq/Driver/Compile.h"
+#include "rptq/Import/Import.h"
+#include "rptq/Interpreter/Interpreter.h"
+#include "rptq/Runtime/Engine.h"
+#include "rptq/Workflow/QuantizeCheckpoint.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+using rptq_runtime::guard;
+
+static void check(Error error) {
+  if (error)
+    rptq_runtime::fail(llvm::toString(std::move(error)));
+}
+
+template <typename T>
+static T check(Expected<T> value) {
+  check(value.takeError());
+  return std::move(*value);
+}
+
+int rptq_quantize(const char *checkpoint, const char *output,
+                  const rptq_quantize_options *options) {
+  return guard([&] {
+    QuantizeOptions converted = {.scheme = options->scheme,
+                                 .recipe = options->recipe,
+                                 .samples = options->samples,
+                                 .seed = options->seed};
+    for (const rptq_text &text : ArrayRef(options->texts, options->text_count))
+      converted.texts.emplace_back(text.tokens, text.tokens + text.length);
+    if (options->progress)
+      converted.progress =
+          std::bind_front(options->progress, options->progress_context);
+    check(quantizeCheckpoint(checkpoint, output, converted));
+  });
+}
+
+int rptq_compile(const char *input, const char *output, const char *target) {
+  return guard([&] {
+    MLIRContext context(MLIRContext::Threading::DISABLED);
+    check(compile(check(Model::read(input, &context)), target, output));
+  });
+}
+
+namespace {
+/// The interpreter, behind the runtime's interface.
+class InterpretedEngine : public rptq_runtime::Engine {
+public:
+  InterpretedEngine(std::unique_ptr<MLIRContext> context, Interpreter loaded,
+                    const ModelSignature &model)
+      : Engine({model.vocabularySize, model.inputWidth, model.outputWidth,
+                model.contextLength, model.endToken}),
+        context(std::move(context)), interpreter(std::move(loaded)) {}
+
+  std::unique_ptr<rptq_runtime::SequenceState> openSequence() override {
+    return std::make_unique<Sequence>();
+  }
+
+  void forward(std::span<const rptq_request> requests, float *output) override {
+    for (const rptq_request &request : requests) {
+      auto &sequence = static_cast<Sequence &>(*request.sequence->state);
+      Matrix result = interpreter.run(getInput(request), sequence.history);
+      sequence.length += request.rows;
+      output = llvm::copy(
+          result.flat().take_back(request.wanted * result.columns()), output);
+    }
+  }
+
+private:
+  struct Sequence : rptq_runtime::SequenceState {
+    SequenceHistory history;
+  };
+
+  Matrix getInput(const rptq_request &request) const {
+    if (shape.inputWidth == 0)
+      return toIndexColumn(
+          ArrayRef(static_cast<const int32_t *>(request.input), request.rows));
+    Matrix rows(request.rows, shape.inputWidth);
+    std::copy_n(static_cast<const float *>(request.input), rows.flat().size(),
+                rows.flat().begin());
+    return rows;
+  }
+
+  std::unique_ptr<MLIRContext> context;
+  Interpreter interpreter;
+};
+} // namespace
+
+int rptq_interpreter_open(const char *path, rptq_model **model) {
+  return guard([&] {
+    auto context =
+        std::make_unique<MLIRContext>(MLIRContext::Threading::DISABLED);
+    Model source = check(isCheckpoint(path) ? importCheckpoint(path, &*context)
+                                            : Model::read(path, &*context));
+    // Ops pair columns as they lie, so wrong orders would be a wrong model.
+    PassManager pm(&*context);
+    pm.addNestedPass<func::FuncOp>(createVerifyOrdersPass());
+    check(
+        captureDiagnostics(&*context, [&] { return pm.run(*source.module); }));
+
+    Interpreter interpreter = check(Interpreter::create(std::move(source)));
+    ModelSignature signature = interpreter.getSignature();
+    *model = new rptq_model{std::make_shared<InterpretedEngine>(
+        std::move(context), std::move(interpreter), signature)};
+  });
+}

@@ -1,0 +1,150 @@
+//===- AppendKernel.cpp - Add keys and values to the cache ----------------===//
+
+#include "CachePage.h"
+#include "rptq/Codegen/Common/Math.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+namespace {
+struct AppendSpec {
+  static StringRef getName() { return "append"; }
+  static SmallVector<Schedule> getSchedules() {
+    // Four tokens share each word of the values, so a head is one task.
+    return {{"rows", kMaxStepRows, kMaxStepRows}};
+  }
+  void emit(Frame &frame, const Schedule &) const;
+  bool operator==(const AppendSpec &) const = default;
+
+  PageLayout page;
+  RowLayout query;
+  RowLayout key;
+  RowLayout value;
+};
+
+class AppendEmitter {
+public:
+  AppendEmitter(const AppendSpec &spec, Frame &frame, const Expr &row)
+      : layout(spec.page), frame(frame), e(frame.e), row(row), head(frame.part),
+        query(frame.getRows("query", spec.query)),
+        key(frame.getRows("key", spec.key)),
+        value(frame.getRows("value", spec.value)),
+        position(frame["positions"].as(e.i32).loadIndex(row)),
+        slot(position % kPageTokens),
+        page(frame, layout, row, position / kPageTokens, head) {}
+
+  void appendKey();
+  void appendValue();
+  void appendTerms();
+
+private:
+  Array getHead(const Rows &rows, StringRef headTable, int64_t alignment);
+
+  const PageLayout &layout;
+  Frame &frame;
+  Emitter &e;
+  Expr row;
+  Expr head;
+  Rows query;
+  Rows key;
+  Rows value;
+  Expr position;
+  Expr slot;
+  Page page;
+};
+} // namespace
+
+/// The head's elements with no gaps, from a multiple of `alignment` channels.
+Array AppendEmitter::getHead(const Rows &rows, StringRef headTable,
+                             int64_t alignment) {
+  Expr origin = head * layout.headSize / alignment * alignment;
+  if (!rows.layout.isQuantized())
+    return rows.getFloats(row) + origin;
+  if (!rows.layout.isRagged())
+    return rows.getCodes(row, 0) + origin;
+
+  Array codes = frame.allocate(e.i8, layout.getValueWidth() + 2 * alignment);
+  e.loop(Part::load(e, frame[headTable], head).clusters, 1, [&](Expr cluster) {
+    e.loop(rows.getChannels(cluster), 1, [&](Expr channel) {
+      codes.store(channel - origin, rows.getCodes(row, cluster)[channel]);
+    });
+  });
+  return codes;
+}
+
+void AppendEmitter::appendKey() {
+  Array from = getHead(key, "key_heads", layout.dot.depth);
+  // Flipping the top bit of a byte adds kKeyBias to it.
+  constexpr auto kTopBits = static_cast<int32_t>(0x80808080);
+  e.loop({0, layout.getKeySteps()}, 1, [&](Expr step) {
+    page.keys.store(step * kPageTokens + slot,
+                    layout.dot.isFloat() ? from[step]
+                                         : from.as(e.i32)[step] ^ kTopBits);
+  });
+}
+
+void AppendEmitter::appendValue() {
+  Array from = getHead(value, "value_heads", 1);
+  Array to = page.values + slot / layout.dot.depth * layout.getValueWidth();
+  e.loop({0, layout.headSize}, e.lanes, [&](Expr channel) {
+    if (layout.dot.isFloat()) {
+      to.store(channel, from.loadWithin(layout.headSize, channel));
+      return;
+    }
+    Expr shift = (slot % layout.dot.depth * 8).to(e.i32);
+    Expr others = to.load(channel) & ((0xFF << shift) ^ -1);
+    to.store(channel, others | (from.load(channel).zeroExtend(e.i32) << shift));
+  });
+}
+
+void AppendEmitter::appendTerms() {
+  Expr gain = frame["score_scale"].as(e.f32)[0];
+  Expr offset = 0;
+  Expr reciprocal = 1;
+  if (key.layout.isStatic) {
+    // The query's zero points leave a term for each key.
+    Expr term = e.foldOne(Part::load(e, frame["key_heads"], head).clusters, 1,
+                          gain * 0, [&](Expr cluster, Expr sum) {
+                            return sum - query.getStaticScale(cluster) *
+                                             query.getStaticZeroPoint(cluster) *
+                                             key.getStaticScale(cluster) *
+                                             key.getCodeSums(row)[cluster];
+                          });
+    offset = gain * term;
+  } else if (key.layout.isQuantized()) {
+    Expr valueScale = value.getScales(row)[head];
+    gain = gain * key.getScales(row)[head];
+    offset = log2(valueScale);
+    reciprocal = 1 / valueScale;
+  }
+  page.gains.store(slot, gain);
+  page.offsets.store(slot, offset);
+  page.reciprocals.store(slot, reciprocal);
+}
+
+void AppendSpec::emit(Frame &frame, const Schedule &) const {
+  frame.e.loop(frame.rows, 1, [&](Expr row) {
+    AppendEmitter emitter(*this, frame, row);
+    emitter.appendKey();
+    emitter.appendValue();
+    emitter.appendTerms();
+  });
+}
+
+void rptq::planAppend(AttentionOp op, const PageLayout &page,
+                      const Arguments &cache, ProgramBuilder &builder) {
+  Arguments arguments = cache;
+  arguments.emplace_back(
+      "value_heads",
+      builder.addTable(getPartTable(op.getValue().getType(), page.headSize)));
+  float scale = op.getScale().convertToFloat() * std::numbers::log2e_v<float>;
+  arguments.emplace_back("score_scale", builder.addTable<float>({scale}));
+  // Of the query, only the table of clusters is read.
+  AppendSpec spec = {page, builder.addRows(arguments, "query", op.getQuery()),
+                     builder.addRows(arguments, "key", op.getKey()),
+                     builder.addRows(arguments, "value", op.getValue())};
+  builder.launch(spec, arguments, static_cast<int64_t>(op.getHeads()),
+                 /*fillsCache=*/true);
+}

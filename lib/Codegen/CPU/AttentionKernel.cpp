@@ -1,0 +1,371 @@
+//===- AttentionKernel.cpp - Attention over the paged cache ---------------===//
+//
+// A tile of queries meets one page at a time: scores, then weights relative to
+// the page's best score, then their product with the values. Running sums are
+// rescaled whenever a better score turns up, so no more than a page of scores
+// ever exists.
+//
+//===----------------------------------------------------------------------===//
+
+#include "CachePage.h"
+#include "rptq/Codegen/Common/Math.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+/// The score of a key that a query may not see. It is finite, so that the
+/// difference of two is zero.
+static constexpr double kHiddenScore = -1e30;
+
+namespace {
+struct AttentionSpec {
+  static StringRef getName() { return "attention"; }
+  SmallVector<Schedule> getSchedules() const {
+    int64_t tileRows = page.dot.tileRows;
+    return {{"decode", kMostDecodeRows, 1},
+            {"prefill", kMaxStepRows, 4 * tileRows, tileRows}};
+  }
+  void emit(Frame &frame, const Schedule &schedule) const;
+  bool operator==(const AttentionSpec &) const = default;
+
+  PageLayout page;
+  RowLayout query;
+  RowLayout key;
+  RowLayout result;
+  /// A bound on the heads in a part.
+  int64_t partHeads;
+};
+
+/// Attends in one head, for `rows` consecutive tokens of one sequence.
+class HeadEmitter {
+public:
+  HeadEmitter(const AttentionSpec &spec, Frame &frame, const Expr &firstRow,
+              int64_t rows, const Expr &head)
+      : layout(spec.page), dot(layout.dot), frame(frame), e(frame.e),
+        query(frame.getRows("query", spec.query)),
+        key(frame.getRows("key", spec.key)), firstRow(firstRow), rows(rows),
+        head(head), width(layout.getValueWidth()),
+        firstPosition(frame["positions"].as(e.i32).loadIndex(firstRow)),
+        scores(frame.allocate(e.f32, rows * kPageTokens)),
+        weights(
+            frame.allocate(dot.isFloat() ? e.f32 : e.i8, rows * kPageTokens)),
+        pageMaxima(frame.allocate(e.f32, e.lanes)),
+        factors(frame.allocate(e.f32, 2 * e.lanes)),
+        pageTallies(frame.allocate(e.f32, rows * getTallies() * e.lanes)),
+        sums(frame.allocate(e.f32, rows * getSumsWidth())) {}
+
+  /// Writes whole vectors to `getResult(row)`, which may run past the head.
+  void emit(function_ref<Array(Expr row)> getResult);
+
+private:
+  /// Each row keeps softmax's denominator and, to apply a static zero point of
+  /// the values, the sum of the rounded weights: a vector of parts for each.
+  int64_t getTallies() const { return key.layout.isStatic ? 2 : 1; }
+  int64_t getSumsWidth() const { return width + getTallies() * e.lanes; }
+
+  /// With one row there is too little work to hide the wait for the next page.
+  Expr loadAhead(const Array &now, const Array &next, const Expr &index) const {
+    if (rows == 1)
+      next.prefetch(index);
+    return now.load(index);
+  }
+
+  void scoreCluster(const Page &page, const Page &next, const Expr &cluster,
+                    const Interval &steps);
+  void score(const Page &page, const Page &next);
+  void weigh(const Page &page, const Page &next, const Expr &firstKey);
+  void rescaleAndAdd(int64_t row, const Expr &column, const Expr &addend);
+  void addValues(const Page &page, const Page &next, const Expr &firstKey);
+  void normalize(const Expr &row, const Array &result);
+
+  const PageLayout &layout;
+  const DotInstruction &dot;
+  Frame &frame;
+  Emitter &e;
+  Rows query;
+  Rows key;
+  Expr firstRow;
+  int64_t rows;
+  Expr head;
+  int64_t width;
+  Expr firstPosition;
+
+  // Of the current page, by row.
+  Array scores;
+  Array weights;
+  Array pageMaxima;
+  /// What the sums so far are multiplied by, and then what the page's are.
+  Array factors;
+  Array pageTallies;
+  /// Of all pages so far, by row: the weighted values, and then the tallies.
+  Array sums;
+};
+} // namespace
+
+void HeadEmitter::scoreCluster(const Page &page, const Page &next,
+                               const Expr &cluster, const Interval &steps) {
+  Expr firstStep = head * layout.headSize / dot.depth;
+  PanelTerms terms = {1, -kKeyBias};
+  if (key.layout.isStatic)
+    terms = {key.getStaticScale(cluster),
+             -kKeyBias - key.getStaticZeroPoint(cluster)};
+
+  e.loop({0, kPageTokens}, dot.getPanelWidth(), [&](Expr column) {
+    auto loadPanel = [&](Expr step, int64_t, int64_t vector) {
+      return loadAhead(page.keys, next.keys,
+                       (step - firstStep) * kPageTokens + column +
+                           vector * e.lanes);
+    };
+    auto loadRow = [&](int64_t row, Expr word) {
+      return query.getWords(firstRow + row, cluster)[word];
+    };
+    RowTerms rowTerms;
+    auto keep = [&](int64_t row, int64_t vector, Expr products) {
+      Array to = scores + (row * kPageTokens + column + vector * e.lanes);
+      if (!dot.isFloat()) {
+        if (vector == 0)
+          rowTerms = {query.getScales(firstRow + row)[cluster],
+                      query.getCodeSums(firstRow + row)[cluster]};
+        products = addCluster(key.layout.isStatic ? to.load(0) : Expr(-0.0),
+                              products, rowTerms, terms);
+      }
+      to.store(0, products);
+    };
+    emitTile(e, dot,
+             {.rows = rows,
+              .vectors = dot.tileVectors,
+              .steps = steps,
+              .loadPanel = loadPanel,
+              .loadRow = loadRow},
+             keep);
+  });
+}
+
+void HeadEmitter::score(const Page &page, const Page &next) {
+  if (dot.isFloat()) {
+    Expr first = head * layout.headSize;
+    scoreCluster(page, next, 0, {first, first + layout.headSize});
+  } else if (!key.layout.isStatic) {
+    scoreCluster(page, next, head, query.getRuns(head, dot.depth));
+  } else {
+    e.loop({0, rows * kPageTokens}, e.lanes,
+           [&](Expr index) { scores.store(index, e.vector(e.f32, 0)); });
+    e.loop(
+        Part::load(e, frame["key_heads"], head).clusters, 1, [&](Expr cluster) {
+          scoreCluster(page, next, cluster, query.getRuns(cluster, dot.depth));
+        });
+  }
+}
+
+void HeadEmitter::weigh(const Page &page, const Page &next,
+                        const Expr &firstKey) {
+  e.loop({0, rows}, 1, [&](Expr row) {
+    Expr visible = firstPosition + row + 1 - firstKey;
+    Exprs logits;
+    Exprs reciprocals;
+    Expr best;
+    for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes) {
+      // A hidden slot may hold anything, from a sequence that has ended.
+      Expr isVisible = e.lanesBefore(slot, visible);
+      Expr logit = fma(scores.load(row * kPageTokens + slot),
+                       loadAhead(page.gains, next.gains, slot),
+                       loadAhead(page.offsets, next.offsets, slot));
+      logits.push_back(select(isVisible, logit, kHiddenScore));
+      reciprocals.push_back(select(
+          isVisible, loadAhead(page.reciprocals, next.reciprocals, slot), 0));
+      best = slot == 0 ? logits.back() : max(best, logits.back());
+    }
+    best = maxOfLanes(best);
+    pageMaxima.store(row, best);
+
+    Exprs tallies(2, e.vector(e.f32, 0));
+    for (auto [vector, logit] : llvm::enumerate(logits)) {
+      Expr weight = exp2(logit - best) * AttentionOp::kMaxProbabilityCode;
+      tallies[0] = fma(weight, reciprocals[vector], tallies[0]);
+      if (!dot.isFloat()) {
+        weight = roundEven(weight);
+        tallies[1] = tallies[1] + weight;
+        weight = weight.to(e.i32).to(e.i8);
+      }
+      weights.store(row * kPageTokens + vector * e.lanes, weight);
+    }
+    for (int64_t tally : llvm::seq(getTallies()))
+      pageTallies.store((row * getTallies() + tally) * e.lanes, tallies[tally]);
+  });
+}
+
+void HeadEmitter::rescaleAndAdd(int64_t row, const Expr &column,
+                                const Expr &addend) {
+  Array sum = sums + (row * getSumsWidth() + column);
+  sum.store(0, fma(addend, factors[e.lanes + row], sum.load(0) * factors[row]));
+}
+
+void HeadEmitter::addValues(const Page &page, const Page &next,
+                            const Expr &firstKey) {
+  Expr keys = min(firstPosition + rows - firstKey, kPageTokens);
+  auto addPanel = [&](const Expr &column, int64_t vectors) {
+    auto loadPanel = [&](Expr step, int64_t, int64_t vector) {
+      return loadAhead(page.values, next.values,
+                       step * width + column + vector * e.lanes);
+    };
+    auto loadRow = [&](int64_t row, Expr word) {
+      return (weights + row * kPageTokens)
+          .as(dot.isFloat() ? e.f32 : e.i32)[word];
+    };
+    emitTile(e, dot,
+             {.rows = rows,
+              .vectors = vectors,
+              .steps = {0, ceilDiv(keys, dot.depth)},
+              .panelIsUnsigned = false,
+              .loadPanel = loadPanel,
+              .loadRow = loadRow},
+             [&](int64_t row, int64_t vector, Expr products) {
+               rescaleAndAdd(row, column + vector * e.lanes, products);
+             });
+  };
+
+  int64_t rest = width % dot.getPanelWidth();
+  e.loop({0, width - rest}, dot.getPanelWidth(),
+         [&](Expr column) { addPanel(column, dot.tileVectors); });
+  if (rest != 0)
+    addPanel(width - rest, rest / e.lanes);
+  for (int64_t row : llvm::seq(rows))
+    for (int64_t tally : llvm::seq(getTallies()))
+      rescaleAndAdd(row, width + tally * e.lanes,
+                    pageTallies.load((row * getTallies() + tally) * e.lanes));
+}
+
+void HeadEmitter::normalize(const Expr &row, const Array &result) {
+  Array from = sums + row * getSumsWidth();
+  Expr factor = 1 / sumOfLanes(from.load(width));
+  Expr roundedSum;
+  if (key.layout.isStatic)
+    roundedSum = sumOfLanes(from.load(width + e.lanes));
+  e.loop({0, width}, e.lanes, [&](Expr column) {
+    Expr value = from.load(column);
+    if (key.layout.isStatic) {
+      Expr channel = head * layout.headSize + column;
+      value = (value - roundedSum *
+                           frame["value_zero_points"].as(e.f32).load(channel)) *
+              frame["value_scales"].as(e.f32).load(channel);
+    }
+    result.store(column, value * factor);
+  });
+}
+
+void HeadEmitter::emit(function_ref<Array(Expr)> getResult) {
+  Expr zeros = e.vector(e.f32, 0);
+  pageMaxima.store(0, zeros);
+  e.loop({0, rows * getSumsWidth()}, e.lanes,
+         [&](Expr index) { sums.store(index, zeros); });
+
+  // A lane for each row holds its best score so far.
+  Expr pages = ceilDiv(firstPosition + rows, kPageTokens);
+  e.foldOne({0, pages}, 1, e.vector(e.f32, kHiddenScore),
+            [&](Expr index, Expr oldBest) {
+              Page page(frame, layout, firstRow, index, head);
+              // After its last page, a thread is likely to do the next head.
+              Expr isLast = equal(index + 1, pages);
+              Page next(frame, layout, firstRow, select(isLast, 0, index + 1),
+                        select(isLast, head + 1, head));
+              score(page, next);
+              weigh(page, next, index * kPageTokens);
+              Expr pageBest = pageMaxima.load(0);
+              Expr best = max(oldBest, pageBest);
+              factors.store(0, exp2(oldBest - best));
+              factors.store(e.lanes, exp2(pageBest - best));
+              addValues(page, next, index * kPageTokens);
+              return best;
+            });
+  e.loop({0, rows}, 1, [&](Expr row) { normalize(row, getResult(row)); });
+}
+
+void AttentionSpec::emit(Frame &frame, const Schedule &schedule) const {
+  Emitter &e = frame.e;
+  Part part = Part::load(e, frame["parts"], frame.part);
+  Interval heads = {part.channels.begin / page.headSize,
+                    ceilDiv(part.channels.end, page.headSize)};
+  // Whole vectors may reach past the part on either side.
+  int64_t stride = partHeads * page.headSize + 2 * e.lanes;
+  Array results = frame.allocate(e.f32, schedule.tileRows * stride);
+  auto getResult = [&](const Expr &row, const Expr &channel) {
+    return results +
+           (row * stride + e.lanes + channel - heads.begin * page.headSize);
+  };
+
+  Rows to = frame.getRows("result", result);
+  auto attend = [&](const Expr &first, int64_t rows) {
+    e.loop(heads, 1, [&](Expr head) {
+      HeadEmitter(*this, frame, first, rows, head).emit([&](Expr row) {
+        return getResult(row, head * page.headSize);
+      });
+    });
+    e.loop({0, rows}, 1, [&](Expr row) {
+      to.store(first + row, part,
+               [&](Expr channel) { return getResult(row, channel).load(0); });
+    });
+  };
+
+  int64_t tileRows = schedule.tileRows;
+  e.loop(frame.rows, tileRows, [&](Expr first) {
+    Expr end = min(first + tileRows, frame.rows.end);
+    auto attendSingly = [&] {
+      e.loop({first, end}, 1, [&](Expr row) { attend(row, 1); });
+    };
+    if (tileRows == 1) {
+      attendSingly();
+      return;
+    }
+    auto getRise = [&](StringRef name) {
+      Array array = frame[name].as(e.i32);
+      return array[end - 1] - array[first];
+    };
+    e.branch(
+        equal(end - first, tileRows) & equal(getRise("page_starts"), 0) &
+            equal(getRise("positions"), tileRows - 1),
+        [&] { attend(first, tileRows); }, attendSingly);
+  });
+}
+
+/// Passes the static scale and zero point of each channel of the values.
+static void addValueTerms(Type value, int64_t lanes, Arguments &arguments,
+                          ProgramBuilder &builder) {
+  std::vector<float> scales(getNumChannels(value) + lanes);
+  std::vector<float> zeroPoints(scales.size());
+  for (const ClusterRecord &cluster : getClusterTable(value)) {
+    for (int32_t channel : llvm::seq(cluster.begin, cluster.end)) {
+      scales[channel] = cluster.scale;
+      zeroPoints[channel] = cluster.zeroPoint;
+    }
+  }
+  arguments.emplace_back("value_scales", builder.addTable(scales));
+  arguments.emplace_back("value_zero_points", builder.addTable(zeroPoints));
+}
+
+void rptq::planAttention(AttentionOp op, const DotInstruction &dot,
+                         ProgramBuilder &builder) {
+  Type keyType = op.getKey().getType();
+  PageLayout page = {getQuantization(keyType) ? dot : dot.getFloatForm(),
+                     op.getHeadSize()};
+  Arguments arguments = {
+      {"positions", {Space::Positions}},
+      {"page_starts", {Space::PageStarts}},
+      {"pages", {Space::Pages}},
+      {"cache", builder.addToPages(page.getBytes() *
+                                   static_cast<int64_t>(op.getHeads()))},
+      // Quantized clusters stay inside heads, so each part is one head.
+      {"key_heads", builder.addTable(getPartTable(keyType, page.headSize))}};
+  planAppend(op, page, arguments, builder);
+
+  std::vector<PartRecord> parts = getPartTable(op.getType(), page.headSize);
+  arguments.emplace_back("parts", builder.addTable(parts));
+  // Of the key, only the table of clusters is read.
+  AttentionSpec spec = {page,
+                        builder.addRows(arguments, "query", op.getQuery()),
+                        builder.addRows(arguments, "key", op.getKey()),
+                        builder.addRows(arguments, "result", op),
+                        getMostUnits(parts, page.headSize)};
+  if (spec.key.isStatic)
+    addValueTerms(op.getValue().getType(), dot.lanes, arguments, builder);
+  builder.launch(spec, arguments, std::ssize(parts));
+}

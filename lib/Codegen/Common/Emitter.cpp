@@ -1,0 +1,163 @@
+//===- Emitter.cpp - Loops and memory for kernels -------------------------===//
+
+#include "rptq/Codegen/Common/Emitter.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+void rptq::registerKernelDialects(DialectRegistry &registry) {
+  registry
+      .insert<arith::ArithDialect, LLVM::LLVMDialect, math::MathDialect,
+              memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect>();
+}
+
+Emitter::Emitter(const ImplicitLocOpBuilder &builder, int64_t lanes)
+    : ImplicitLocOpBuilder(builder), lanes(lanes), i8(getI8Type()),
+      i16(getI16Type()), i32(getI32Type()), f32(getF32Type()) {}
+
+Expr Emitter::vector(Type element, const Expr &value) {
+  return {*this, value.materialize(*this, VectorType::get(lanes, element))};
+}
+
+Expr Emitter::lanesBefore(const Expr &first, const Expr &end) {
+  auto numbers = llvm::to_vector(llvm::seq<int32_t>(lanes));
+  Expr lane(*this, arith::ConstantOp::create(*this, getI32VectorAttr(numbers)));
+  return lane < Expr(*this, index(end - first)).to(i32);
+}
+
+Expr Emitter::lanesIn(const Expr &first, const Interval &range) {
+  return lanesBefore(first, range.end) ^ lanesBefore(first, range.begin);
+}
+
+Exprs Emitter::fold(const Interval &range, int64_t step, ArrayRef<Expr> initial,
+                    function_ref<Exprs(Expr, ArrayRef<Expr>)> body) {
+  auto unwrap = [](ArrayRef<Expr> exprs) {
+    return llvm::map_to_vector(exprs, std::mem_fn(&Expr::getValue));
+  };
+  auto wrap = [&](ValueRange values) -> Exprs {
+    return llvm::map_to_vector(values,
+                               [&](Value value) { return Expr(*this, value); });
+  };
+  Value begin = index(range.begin);
+  Value end = index(range.end);
+  // The callback's builder is this one, moved into the loop.
+  auto op = scf::ForOp::create(
+      *this, begin, end, index(step), unwrap(initial),
+      [&](OpBuilder &, Location, Value counter, ValueRange carried) {
+        Exprs next = body(Expr(*this, counter), wrap(carried));
+        scf::YieldOp::create(*this, unwrap(next));
+      });
+  return wrap(op.getResults());
+}
+
+Expr Emitter::foldOne(const Interval &range, int64_t step, const Expr &initial,
+                      function_ref<Expr(Expr, Expr)> body) {
+  return fold(range, step, initial, [&](Expr counter, ArrayRef<Expr> carried) {
+    return Exprs{body(counter, carried[0])};
+  })[0];
+}
+
+void Emitter::loop(const Interval &range, int64_t step,
+                   function_ref<void(Expr)> body) {
+  fold(range, step, {}, [&](Expr counter, ArrayRef<Expr>) {
+    body(counter);
+    return Exprs();
+  });
+}
+
+void Emitter::branch(const Expr &condition, function_ref<void()> then,
+                     function_ref<void()> otherwise) {
+  auto op =
+      scf::IfOp::create(*this, condition.getValue(), /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  then();
+  setInsertionPointToStart(op.elseBlock());
+  otherwise();
+}
+
+Array Array::as(Type other) const {
+  Array result = *this;
+  result.element = other;
+  return result;
+}
+
+Array Array::operator+(const Expr &count) const {
+  Array result = *this;
+  result.offset = offset + count * (element.getIntOrFloatBitWidth() / 8);
+  return result;
+}
+
+Value Array::getView() const {
+  Emitter &e = *emitter;
+  Expr size(e, memref::DimOp::create(e, bytes, 0));
+  size = (size - offset) / (element.getIntOrFloatBitWidth() / 8);
+  return memref::ViewOp::create(e,
+                                MemRefType::get(ShapedType::kDynamic, element),
+                                bytes, e.index(offset), size.getValue());
+}
+
+Expr Array::operator[](const Expr &index) const {
+  Value view = getView();
+  return {*emitter,
+          memref::LoadOp::create(*emitter, view, emitter->index(index))};
+}
+
+Expr Array::loadIndex(const Expr &index) const {
+  return (*this)[index].to(emitter->getIndexType());
+}
+
+Expr Array::load(const Expr &index, int64_t lanes) const {
+  Emitter &e = *emitter;
+  auto type = VectorType::get(lanes ? lanes : e.lanes, element);
+  Value view = getView();
+  return {e, vector::LoadOp::create(e, type, view, e.index(index))};
+}
+
+void Array::store(const Expr &index, const Expr &value) const {
+  Emitter &e = *emitter;
+  Value view = getView();
+  Value position = e.index(index);
+  if (!value.isLiteral() && isa<VectorType>(value.getType()))
+    vector::StoreOp::create(e, value.getValue(), view, position);
+  else
+    memref::StoreOp::create(e, value.materialize(e, element), view, position);
+}
+
+Expr Array::loadWithin(int64_t size, const Expr &index) const {
+  Emitter &e = *emitter;
+  if (size % e.lanes == 0)
+    return load(index);
+  Value zeros = e.vector(element, 0).getValue();
+  Value mask = e.lanesBefore(index, size).getValue();
+  Value view = getView();
+  return {e, vector::MaskedLoadOp::create(e, cast<VectorType>(zeros.getType()),
+                                          view, e.index(index), mask, zeros)};
+}
+
+void Array::storeWithin(int64_t size, const Expr &index,
+                        const Expr &value) const {
+  Emitter &e = *emitter;
+  if (size % e.lanes == 0) {
+    store(index, value);
+    return;
+  }
+  Value mask = e.lanesBefore(index, size).getValue();
+  Value view = getView();
+  vector::MaskedStoreOp::create(e, view, e.index(index), mask,
+                                value.getValue());
+}
+
+void Array::prefetch(const Expr &index) const {
+  Value view = getView();
+  memref::PrefetchOp::create(*emitter, view, emitter->index(index),
+                             /*isWrite=*/false, /*localityHint=*/3,
+                             /*isDataCache=*/true);
+}

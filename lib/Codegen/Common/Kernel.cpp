@@ -1,0 +1,27 @@
+//===- Kernel.cpp - Code that layers can share ----------------------------===//
+
+#include "rptq/Codegen/Common/Kernel.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+Frame::Frame(Emitter &e, Block &body, ArrayRef<std::string> names) : e(e) {
+  for (auto [name, argument] : llvm::zip(names, body.getArguments()))
+    arguments[name] = Array(e, argument);
+  ArrayRef<BlockArgument> rest = body.getArguments().drop_front(names.size());
+  scratch = Array(e, rest[0]);
+  rows = {Expr(e, rest[1]), Expr(e, rest[2])};
+  part = Expr(e, rest[3]);
+}
+
+Rows Frame::getRows(StringRef name, const RowLayout &layout) const {
+  return {e, layout, (*this)[name], (*this)[name + "_clusters"]};
+}
+
+Array Frame::allocate(Type element, int64_t count) {
+  constexpr int64_t kAlignment = 64;
+  Array result = (scratch + scratchBytes).as(element);
+  int64_t bytes = count * element.getIntOrFloatBitWidth() / 8;
+  scratchBytes += llvm::divideCeilSigned(bytes, kAlignment) * kAlignment;
+  return result;
+}

@@ -1,0 +1,185 @@
+//===- RPTQOps.cpp - Verifiers and folders --------------------------------===//
+
+#include "rptq/Dialect/RPTQ/IR/RPTQOps.h"
+
+#include "mlir/IR/OpImplementation.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+#define GET_OP_CLASSES
+#include "rptq/Dialect/RPTQ/IR/RPTQOps.cpp.inc"
+
+LogicalResult rptq::verifyClustersCoverColumns(Operation *op) {
+  // (quantized_c6)
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
+    auto type = dyn_cast<RankedTensorType>(value.getType());
+    if (!type || !getQuantization(type))
+      continue;
+    int64_t covered =
+        llvm::sum_of(getQuantization(type).getClusterSizes(), int64_t{0});
+    if (covered != getNumChannels(type))
+      return op->emitOpError("expected clusters that cover ")
+             << getNumChannels(type) << " channels, but they cover " << covered;
+  }
+  return success();
+}
+
+/// Checks that `value`, if there is one, has `expected` channels.
+static LogicalResult verifyChannels(Operation *op, StringRef role, Value value,
+                                    int64_t expected) {
+  if (!value || getNumChannels(value.getType()) == expected)
+    return success();
+  return op->emitOpError("expected the ")
+         << role << " to have " << expected << " channels, but got "
+         << getNumChannels(value.getType());
+}
+
+static LogicalResult verifySameClusters(Operation *op, StringRef roles,
+                                        Value lhs, Value rhs) {
+  QuantizedType left = getQuantization(lhs.getType());
+  QuantizedType right = getQuantization(rhs.getType());
+  if (!left || !right || left.getClusterSizes() == right.getClusterSizes())
+    return success();
+  return op->emitOpError("expected ")
+         << roles << " to have the same clusters, but got ["
+         << left.getClusterSizes() << "] and [" << right.getClusterSizes()
+         << "]";
+}
+
+static LogicalResult verifyPositive(Operation *op, StringRef name,
+                                    const APFloat &value) {
+  if (value.isFiniteNonZero() && !value.isNegative())
+    return success();
+  return op->emitOpError("expected a positive ")
+         << name << ", but got " << value.convertToFloat();
+}
+
+LogicalResult ConstantOp::verify() {
+  auto verifyData = [&](StringRef name, DenseElementsAttr data,
+                        ArrayRef<int64_t> shape,
+                        Type element) -> LogicalResult {
+    auto expected = RankedTensorType::get(shape, element);
+    if (data && data.getType() == expected)
+      return success();
+    return emitOpError("expected ") << name << " of type " << expected;
+  };
+
+  Builder builder(getContext());
+  Type code = builder.getIntegerType(8, /*isSigned=*/false);
+  QuantizedType quantized = getQuantization(getType());
+  // (constant_c1)
+  if (failed(verifyData("values", getValues(), getType().getShape(),
+                        quantized ? code : builder.getF32Type())))
+    return failure();
+  // (constant_c2)
+  if (!quantized) {
+    if (getScales() || getZeroPoints())
+      return emitOpError("has scales, but its result is not quantized");
+    return success();
+  }
+  std::array shape = {getType().getDimSize(0), quantized.getNumClusters()};
+  return success(
+      succeeded(verifyData("scales", getScalesAttr(), shape,
+                           builder.getBF16Type())) &&
+      succeeded(verifyData("zero points", getZeroPointsAttr(), shape, code)));
+}
+
+OpFoldResult ReorderOp::fold(FoldAdaptor) {
+  // reorder(x : A -> A) => x
+  if (getInput().getType() == getType())
+    return getInput();
+  // reorder(reorder(x)) => reorder(x)
+  if (auto inner = getInput().getDefiningOp<ReorderOp>()) {
+    getInputMutable().assign(inner.getInput());
+    return getResult();
+  }
+  return {};
+}
+
+LogicalResult EmbeddingOp::verify() {
+  // (embedding_c1)
+  return verifyChannels(*this, "result", getResult(),
+                        getNumChannels(getTable().getType()));
+}
+
+LogicalResult LayerNormOp::verify() {
+  // (layer_norm_c1)
+  int64_t channels = getNumChannels(getType());
+  if (failed(verifyChannels(*this, "weight", getWeight(), channels)) ||
+      failed(verifyChannels(*this, "bias", getBias(), channels)))
+    return failure();
+  // (layer_norm_c2)
+  return verifyPositive(*this, "epsilon", getEpsilon());
+}
+
+LogicalResult LinearOp::verify() {
+  ArrayRef<int64_t> shape = getWeight().getType().getShape();
+  // (linear_c1)
+  if (failed(verifyChannels(*this, "input", getInput(), shape[1])))
+    return failure();
+  // (linear_c2)
+  if (failed(verifyChannels(*this, "result", getResult(), shape[0])) ||
+      failed(verifyChannels(*this, "bias", getBias(), shape[0])) ||
+      failed(verifyChannels(*this, "residual", getResidual(), shape[0])))
+    return failure();
+  // (linear_c3)
+  return verifySameClusters(*this, "input and weight", getInput(), getWeight());
+}
+
+static LogicalResult verifyClustersInHeads(AttentionOp op, const Axis &axis) {
+  QuantizedType type = getQuantization(axis.getType());
+  int64_t headSize = op.getHeadSize();
+  SmallVector<int32_t> bounds = type.getClusterBounds();
+  for (auto [cluster, size] : llvm::enumerate(type.getClusterSizes())) {
+    if (bounds[cluster] / headSize != (bounds[cluster + 1] - 1) / headSize)
+      return op.emitOpError("cluster ")
+             << cluster << " of " << axis.role << " crosses a head";
+    if (!type.isStatic() && size != headSize)
+      return op.emitOpError("expected each dynamic cluster of ")
+             << axis.role << " to be a head of " << headSize
+             << " channels, but got " << size;
+  }
+  return success();
+}
+
+LogicalResult AttentionOp::verify() {
+  // (attention_c1)
+  if (getNumChannels(getType()) % getHeads() != 0)
+    return emitOpError("cannot split ")
+           << getNumChannels(getType()) << " channels into " << getHeads()
+           << " heads";
+
+  auto getScaling = [](Value value) -> StringRef {
+    QuantizedType type = getQuantization(value.getType());
+    return type ? stringifyScaling(type.getScaling()) : "float";
+  };
+  for (const OrderConstraint &constraint : getOrderConstraints()) {
+    for (const Axis &axis : constraint.axes) {
+      // (attention_c2)
+      if (auto position = findCrossing(axis.getOrder(), getHeadSize())) {
+        int64_t channel = getChannel(axis.getOrder(), *position);
+        return emitOpError("the order of ")
+               << axis.role << " crosses a head: channel " << channel
+               << " moves from head " << channel / getHeadSize() << " to head "
+               << *position / getHeadSize();
+      }
+      if (axis.value == getResult())
+        continue;
+      // (attention_c3)
+      if (getScaling(axis.value) != getScaling(getQuery()))
+        return emitOpError("expected ")
+               << axis.role << " to be " << getScaling(getQuery())
+               << " like the query, but it is " << getScaling(axis.value);
+      // (attention_c4)
+      if (getQuantization(axis.getType()) &&
+          failed(verifyClustersInHeads(*this, axis)))
+        return failure();
+    }
+  }
+  // (attention_c5)
+  if (failed(verifySameClusters(*this, "query and key", getQuery(), getKey())))
+    return failure();
+  // (attention_c6)
+  return verifyPositive(*this, "scale", getScale());
+}

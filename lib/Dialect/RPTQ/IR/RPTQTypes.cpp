@@ -1,0 +1,114 @@
+//===- RPTQTypes.cpp - Quantized elements and the cache -------------------===//
+
+#include "rptq/Dialect/RPTQ/IR/RPTQTypes.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+#define GET_TYPEDEF_CLASSES
+#include "rptq/Dialect/RPTQ/IR/RPTQTypes.cpp.inc"
+
+void RPTQDialect::registerTypes() {
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "rptq/Dialect/RPTQ/IR/RPTQTypes.cpp.inc"
+      >();
+}
+
+LogicalResult
+QuantizedType::verify(function_ref<InFlightDiagnostic()> emitError,
+                      unsigned bits, Scaling scaling,
+                      ArrayRef<int32_t> clusterSizes, DenseF32ArrayAttr scales,
+                      DenseI32ArrayAttr zeroPoints) {
+  // (quantized_c1)
+  if (bits < 2 || bits > 8)
+    return emitError() << "expected 2 to 8 bits, but got " << bits;
+  // (quantized_c2)
+  for (auto [cluster, size] : llvm::enumerate(clusterSizes))
+    if (size <= 0)
+      return emitError() << "cluster " << cluster << " has size " << size;
+
+  // (quantized_c3)
+  if (scaling != Scaling::Static) {
+    if (scales || zeroPoints)
+      return emitError() << "only static scaling has scales in the type";
+    return success();
+  }
+  int64_t clusters = std::ssize(clusterSizes);
+  if (!scales || !zeroPoints || scales.size() != clusters ||
+      zeroPoints.size() != clusters)
+    return emitError() << "expected a scale and a zero point for each of the "
+                       << clusters << " clusters";
+  // (quantized_c4)
+  for (float scale : scales.asArrayRef())
+    if (!std::isnormal(scale) || scale < 0)
+      return emitError() << "expected a positive scale, but got " << scale;
+  // (quantized_c5)
+  for (int32_t zeroPoint : zeroPoints.asArrayRef())
+    if (!llvm::isUIntN(bits, zeroPoint))
+      return emitError() << "expected a zero point from 0 to "
+                         << llvm::maxUIntN(bits) << ", but got " << zeroPoint;
+  return success();
+}
+
+SmallVector<int32_t> QuantizedType::getClusterBounds() const {
+  SmallVector<int32_t> bounds = {0};
+  for (int32_t size : getClusterSizes())
+    bounds.push_back(bounds.back() + size);
+  return bounds;
+}
+
+int32_t QuantizedType::getMinCode() const {
+  return getScaling() == Scaling::Dynamic ? -getMaxCode() : 0;
+}
+
+int32_t QuantizedType::getMaxCode() const {
+  bool isSigned = getScaling() == Scaling::Dynamic;
+  return (1 << (getBits() - isSigned)) - 1;
+}
+
+/// The element type of `type` if it is a tensor whose dimensions are dynamic
+/// where `dynamic` says, and not empty elsewhere.
+static Type getElementIfShaped(Type type, ArrayRef<bool> dynamic) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || tensor.getRank() != std::ssize(dynamic))
+    return {};
+  for (auto [size, isDynamic] : llvm::zip_equal(tensor.getShape(), dynamic))
+    if (isDynamic ? ShapedType::isStatic(size)
+                  : size <= 0 || !llvm::isInt<32>(size))
+      return {};
+  Attribute encoding = tensor.getEncoding();
+  if (encoding && !isa<OrderAttr, MatrixOrderAttr>(encoding))
+    return {};
+  return tensor.getElementType();
+}
+
+bool rptq::isIndices(Type type) {
+  Type element = getElementIfShaped(type, {true});
+  return element && element.isSignlessInteger(32);
+}
+
+bool rptq::isVector(Type type) {
+  return isa_and_present<Float32Type>(getElementIfShaped(type, {false}));
+}
+
+bool rptq::isMatrix(Type type) {
+  Type element = getElementIfShaped(type, {false, false});
+  if (auto quantized = dyn_cast_if_present<QuantizedType>(element))
+    return quantized.getScaling() == Scaling::Stored;
+  return isa_and_present<Float32Type>(element);
+}
+
+bool rptq::isFloatRows(Type type) {
+  return isa_and_present<Float32Type>(getElementIfShaped(type, {true, false}));
+}
+
+bool rptq::isQuantizedRows(Type type) {
+  auto quantized = dyn_cast_if_present<QuantizedType>(
+      getElementIfShaped(type, {true, false}));
+  return quantized && quantized.getScaling() != Scaling::Stored;
+}

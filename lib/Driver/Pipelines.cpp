@@ -1,0 +1,78 @@
+//===- Pipelines.cpp - The compiler's phases, by name ---------------------===//
+
+#include "rptq/Driver/Pipelines.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Transforms/Passes.h"
+#include "rptq/Codegen/CPU/Passes.h"
+#include "rptq/Codegen/Common/Emitter.h"
+#include "rptq/Dialect/RPTQ/IR/RPTQDialect.h"
+#include "rptq/Dialect/RPTQ/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+void rptq::buildFusePipeline(OpPassManager &pm) {
+  OpPassManager &function = pm.nest<func::FuncOp>();
+  function.addPass(createFuseReorderPass());
+  function.addPass(createVerifyOrdersPass());
+  function.addPass(createCSEPass());
+  function.addPass(createFuseEpiloguesPass());
+}
+
+void rptq::buildCPUKernelsPipeline(OpPassManager &pm, StringRef target) {
+  pm.addPass(createConvertToVectorPass({target.str()}));
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+}
+
+void rptq::buildCPUToLLVMPipeline(OpPassManager &pm) {
+  pm.addPass(createPackKernelArgumentsPass());
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertVectorToLLVMPass());
+  pm.addPass(createConvertMathToLLVMPass());
+  pm.addPass(createFinalizeMemRefToLLVMConversionPass());
+  pm.addPass(createConvertFuncToLLVMPass());
+  pm.addPass(createArithToLLVMConversionPass());
+  pm.addPass(createConvertControlFlowToLLVMPass());
+  pm.addPass(createUBToLLVMConversionPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void rptq::registerDialects(DialectRegistry &registry) {
+  registry.insert<func::FuncDialect, RPTQDialect>();
+  registerKernelDialects(registry);
+}
+
+namespace {
+struct TargetOptions : PassPipelineOptions<TargetOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The CPU to run on"),
+                             llvm::cl::init("host")};
+};
+} // namespace
+
+void rptq::registerPasses() {
+  registerTransformsPasses();
+  registerRPTQPasses();
+  registerCPUPasses();
+  PassPipelineRegistration<>("rptq-fuse",
+                             "Fuse reorders, verify orders, fuse epilogues",
+                             buildFusePipeline);
+  PassPipelineRegistration<TargetOptions>(
+      "rptq-cpu-kernels", "Turn fused IR into kernels in the vector dialect",
+      [](OpPassManager &pm, const TargetOptions &options) {
+        buildCPUKernelsPipeline(pm, options.target);
+      });
+  PassPipelineRegistration<>("rptq-cpu-to-llvm",
+                             "Lower CPU kernels to the LLVM dialect",
+                             buildCPUToLLVMPipeline);
+}

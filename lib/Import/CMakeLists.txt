@@ -1,0 +1,7 @@
+add_rptq_library(RPTQImport
+  Decoder.cpp
+  Family.cpp
+  GPT2.cpp
+  Import.cpp
+  OPT.cpp
+  LINK RPTQModel)

@@ -1,0 +1,178 @@
+//===- Evaluate.cpp - The meaning of each op ------------------------------===//
+
+#include "Attention.h"
+#include "rptq/Interpreter/MatrixProduct.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/Parallel.h"
+
+#include <numbers>
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+using Row = MutableArrayRef<float>;
+
+static void forEachRow(Matrix &matrix, function_ref<void(Row, int64_t)> fn) {
+  // Fewer rows are not worth handing to a thread.
+  constexpr int64_t kBand = 64;
+  int64_t bands = llvm::divideCeilSigned(matrix.rows(), kBand);
+  llvm::parallelFor(0, bands, [&](int64_t band) {
+    int64_t end = std::min((band + 1) * kBand, matrix.rows());
+    for (int64_t i = band * kBand; i < end; ++i)
+      fn(matrix.row(i), i);
+  });
+}
+
+static void addTo(Row row, ArrayRef<float> addend) {
+  for (size_t j = 0; j < row.size(); ++j)
+    row[j] += addend[j];
+}
+
+static void activate(Activation kind, Row row) {
+  switch (kind) {
+  case Activation::Relu:
+    for (float &x : row)
+      x = x < 0 ? 0 : x;
+    return;
+  case Activation::Gelu:
+    for (float &x : row)
+      x = x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<float>));
+    return;
+  case Activation::GeluTanh:
+    // (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)), and exp() is vectorized.
+    for (float &x : row) {
+      float u = std::sqrt(2 / std::numbers::pi_v<float>) *
+                (x + 0.044715F * x * x * x);
+      x /= 1 + std::exp(std::clamp(-2 * u, -60.0F, 60.0F));
+    }
+    return;
+  }
+}
+
+static void normalize(Row row, ArrayRef<float> weight, ArrayRef<float> bias,
+                      double epsilon) {
+  auto size = static_cast<double>(row.size());
+  double mean = std::reduce(row.begin(), row.end(), 0.0) / size;
+  double squares = 0;
+  for (float x : row)
+    squares += (x - mean) * (x - mean);
+  double scale = 1 / std::sqrt(squares / size + epsilon);
+  for (size_t j = 0; j < row.size(); ++j)
+    row[j] = static_cast<float>((row[j] - mean) * scale) * weight[j] + bias[j];
+}
+
+/// Replaces each element by what its code stands for.
+static void roundRow(QuantizedType type, Row row) {
+  auto maxCode = static_cast<float>(type.getMaxCode());
+  for (auto [index, size] : llvm::enumerate(type.getClusterSizes())) {
+    Row cluster = row.take_front(size);
+    row = row.drop_front(size);
+    if (type.isStatic()) {
+      float scale = type.getScales()[index];
+      auto zero = static_cast<float>(type.getZeroPoints()[index]);
+      for (float &x : cluster)
+        x = scale *
+            std::clamp(std::nearbyint(x * (1 / scale)), -zero, maxCode - zero);
+      continue;
+    }
+    float range = std::max(getMagnitude(cluster), QuantizedType::kMinRange);
+    for (float &x : cluster)
+      x = std::nearbyint(x * (maxCode / range)) * (range / maxCode);
+  }
+}
+
+/// Moves the channels of `values` from the orders of `from` to those of `to`.
+static Matrix reorder(Matrix values, RankedTensorType from,
+                      RankedTensorType to) {
+  if (getOrder(from) != getOrder(to))
+    values = values.gatherColumns(
+        getSourcePositions(getOrder(from), getOrder(to), values.columns()));
+  if (from.getRank() == 2 && getOrder(from, 0) != getOrder(to, 0))
+    values = values.gatherRows(
+        getSourcePositions(getOrder(from, 0), getOrder(to, 0), values.rows()));
+  return values;
+}
+
+namespace {
+/// Gives each op's result before any quantization that its type asks for.
+struct Evaluator {
+  Matrix operator()(ReorderOp op) const {
+    return reorder(lookUp(op.getInput()), op.getInput().getType(),
+                   op.getType());
+  }
+
+  Matrix operator()(QuantizeOp op) const { return lookUp(op.getInput()); }
+  Matrix operator()(DequantizeOp op) const { return lookUp(op.getInput()); }
+
+  Matrix operator()(PositionsOp) const {
+    return toIndexColumn(llvm::to_vector(
+        llvm::seq<int32_t>(history.length, history.length + rows)));
+  }
+
+  Matrix operator()(EmbeddingOp op) const {
+    SmallVector<int32_t> indices(lookUp(op.getIndices()).flat());
+    return reorder(lookUp(op.getTable()).gatherRows(indices),
+                   withOrder(op.getTable().getType(), 0, {}), op.getType());
+  }
+
+  Matrix operator()(LayerNormOp op) const {
+    Matrix result = lookUp(op.getInput());
+    forEachRow(result, [&](Row row, int64_t) {
+      normalize(row, lookUp(op.getWeight()).flat(), lookUp(op.getBias()).flat(),
+                op.getEpsilon().convertToDouble());
+    });
+    return reorder(std::move(result), op.getInput().getType(), op.getType());
+  }
+
+  Matrix operator()(LinearOp op) const {
+    Matrix result = multiply(view(lookUp(op.getInput())),
+                             view(lookUp(op.getWeight())).transposed());
+    forEachRow(result, [&](Row row, int64_t i) {
+      if (op.getBias())
+        addTo(row, lookUp(op.getBias()).flat());
+      if (std::optional<Activation> kind = op.getActivation())
+        activate(*kind, row);
+      if (op.getResidual())
+        addTo(row, lookUp(op.getResidual()).row(i));
+    });
+    return result;
+  }
+
+  Matrix operator()(AttentionOp op) const {
+    SequenceHistory::KeysAndValues &seen = history.byAttention[op];
+    seen.keys.appendRows(lookUp(op.getKey()));
+    seen.values.appendRows(lookUp(op.getValue()));
+    return attend(op, lookUp(op.getQuery()), seen);
+  }
+
+  Matrix operator()(ActivationOp op) const {
+    Matrix result = lookUp(op.getInput());
+    forEachRow(result, [&](Row row, int64_t) { activate(op.getKind(), row); });
+    return result;
+  }
+
+  Matrix operator()(AddOp op) const {
+    Matrix result = lookUp(op.getLhs());
+    addTo(result.flat(), lookUp(op.getRhs()).flat());
+    return result;
+  }
+
+  function_ref<const Matrix &(Value)> lookUp;
+  int64_t rows;
+  SequenceHistory &history;
+};
+} // namespace
+
+Matrix rptq::evaluate(Operation *op, function_ref<const Matrix &(Value)> lookUp,
+                      int64_t rows, SequenceHistory &history) {
+  Matrix result =
+      TypeSwitch<Operation *, Matrix>(op)
+          .Case<ReorderOp, QuantizeOp, DequantizeOp, PositionsOp, EmbeddingOp,
+                LayerNormOp, LinearOp, AttentionOp, ActivationOp, AddOp>(
+              Evaluator{lookUp, rows, history})
+          .DefaultUnreachable("not an op that computes");
+  if (QuantizedType type = getQuantization(op->getResult(0).getType()))
+    forEachRow(result, [&](Row row, int64_t) { roundRow(type, row); });
+  return result;
+}

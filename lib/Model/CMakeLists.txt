@@ -1,0 +1,4 @@
+add_rptq_library(RPTQModel
+  Model.cpp
+  Weight.cpp
+  LINK RPTQDialect RPTQSupport)

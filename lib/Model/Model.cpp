@@ -1,0 +1,153 @@
+//===- Model.cpp - IR together with its weights ---------------------------===//
+
+#include "rptq/Model/Model.h"
+
+#include "mlir/Parser/Parser.h"
+#include "rptq/Model/Weight.h"
+#include "rptq/Support/Json.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+static constexpr const char *kFormat = "rptq-quantized-model";
+static constexpr int kFormatVersion = 1;
+static constexpr const char *kIRFile = "model.mlir";
+static constexpr const char *kTokenizerFile = "tokenizer.json";
+
+namespace mlir::rptq {
+// NOLINTNEXTLINE
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Provenance, scheme, recipe, samples, seed,
+                                   notes)
+} // namespace mlir::rptq
+
+void rptq::loadModelDialects(MLIRContext *context) {
+  context->loadDialect<func::FuncDialect, RPTQDialect>();
+}
+
+static RPTQDialect::WeightsAttrHelper getWeightsHelper(ModuleOp module) {
+  return module.getContext()
+      ->getLoadedDialect<RPTQDialect>()
+      ->getWeightsAttrHelper();
+}
+
+static Error readManifest(const Path &folder, Model &model) {
+  return readJson(folder / "manifest.json", [&](const Json &json) -> Error {
+    if (json.at("format") != kFormat)
+      return makeError("{0} is not a quantized model", folder.string());
+    if (int version = json.at("version"); version != kFormatVersion)
+      return makeError("{0} has format version {1}, but this rptq reads {2}",
+                       folder.string(), version, kFormatVersion);
+    model.provenance = json.at("quantization").get<Provenance>();
+    return Error::success();
+  });
+}
+
+static Error parse(const Path &path, MLIRContext *context, Model &model) {
+  auto file = readFile(path);
+  if (!file)
+    return file.takeError();
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(*file), SMLoc());
+  loadModelDialects(context);
+  return captureDiagnostics(context, [&] {
+    model.module = parseSourceFile<ModuleOp>(sources, context);
+    return success(static_cast<bool>(model.module));
+  });
+}
+
+Expected<Model> Model::read(const Path &path, MLIRContext *context,
+                            const Path &weights) {
+  Model model;
+  Path file = path;
+  if (llvm::sys::fs::is_directory(path.string())) {
+    if (Error error = readManifest(path, model))
+      return error;
+    file /= kIRFile;
+    model.sourceFolder = path;
+  }
+  if (Error error = parse(file, context, model))
+    return error;
+
+  Path source = weights;
+  StringAttr named = getWeightsHelper(*model.module).getAttr(*model.module);
+  if (source.empty() && named)
+    source = file.parent_path() / named.str();
+  if (!source.empty())
+    if (Error error = readSafetensors(source, model.weights))
+      return error;
+  return model;
+}
+
+Error Model::writeFile(const Path &path) {
+  if (!weights.empty()) {
+    Path file = Path(path).replace_extension(".weights.safetensors");
+    if (Error error = writeSafetensors(file, getUsedTensors(*module, weights)))
+      return error;
+    getWeightsHelper(*module).setAttr(
+        *module,
+        StringAttr::get(module->getContext(), file.filename().string()));
+  }
+  return rptq::writeFile(path, [&](raw_ostream &os) { module->print(os); });
+}
+
+Error Model::checkFolder(const Path &path) {
+  return checkReplaceable(path, kFormat);
+}
+
+Error Model::writeFolder(const Path &path) {
+  return rptq::writeFolder(path, kFormat, [&](const Path &folder) {
+    if (Error error = writeFile(folder / kIRFile))
+      return error;
+    return finishFolder(folder,
+                        {{"format", kFormat}, {"version", kFormatVersion}});
+  });
+}
+
+Expected<ModelSignature> Model::verify() const {
+  ModelSignature signature;
+  if (Error error = captureDiagnostics(module.get().getContext(), [&] {
+        FailureOr<ModelSignature> found = ModelSignature::get(*module);
+        signature = found.value_or(signature);
+        return LogicalResult(found);
+      }))
+    return error;
+  if (Error error = verifyWeights(*module, weights))
+    return error;
+  return signature;
+}
+
+static Json describeMatrices(ModuleOp module) {
+  Json matrices = Json::array();
+  module.walk([&](ParameterOp op) {
+    if (!isMatrix(op.getType()))
+      return;
+    QuantizedType type = getQuantization(op.getType());
+    matrices.push_back({{"name", op.getName()},
+                        {"shape", op.getType().getShape().vec()},
+                        {"bits", type ? type.getBits() : 32},
+                        {"clusters", type ? type.getNumClusters() : 0}});
+  });
+  return matrices;
+}
+
+Error Model::finishFolder(const Path &folder, Json manifest) const {
+  Path tokenizer = sourceFolder / kTokenizerFile;
+  if (!sourceFolder.empty() && pathExists(tokenizer))
+    if (Error error = copyFile(tokenizer, folder / kTokenizerFile))
+      return error;
+
+  if (provenance)
+    manifest["quantization"] = *provenance;
+  manifest["matrices"] = describeMatrices(*module);
+  std::set<std::string> files;
+  for (const auto &entry : std::filesystem::directory_iterator(folder))
+    files.insert(entry.path().filename());
+  manifest["files"] = files;
+  return rptq::writeFile(folder / "manifest.json", [&](raw_ostream &os) {
+    os << manifest.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+  });
+}

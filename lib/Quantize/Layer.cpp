@@ -1,0 +1,45 @@
+//===- Layer.cpp - Quantize the layers that read one input ----------------===//
+
+#include "Layer.h"
+
+#include "GPTQ.h"
+#include "rptq/Interpreter/MatrixProduct.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+LayerQuantizer::LayerQuantizer(const Recipe &recipe, ArrayRef<Matrix> input,
+                               Matrix factors)
+    : recipe(recipe), factors(std::move(factors)) {
+  if (input.empty())
+    return;
+  // Where the bias is refitted it takes up any error along the input's mean,
+  // so rounding should spend nothing on that.
+  calibration.emplace(WeightedRows(input, this->factors, recipe.corrects));
+  for (float more : {1.0F, 10.0F, 100.0F}) {
+    if (std::optional<Matrix> factor =
+            calibration->hessian.factorInverse(more * recipe.damping)) {
+      inverseFactor = std::move(*factor);
+      return;
+    }
+    note = "the Hessian was singular, so it was damped more";
+  }
+  note = "the Hessian was singular, so weights were rounded to nearest";
+}
+
+Weight LayerQuantizer::quantize(Matrix weight, Matrix &bias,
+                                RankedTensorType type,
+                                ArrayRef<Matrix> target) const {
+  // At 8 bits, clipping costs more than finer steps gain.
+  bool clips = recipe.clips && getQuantization(type).getBits() < 8;
+  if (!calibration || target.empty())
+    return roundWeight(weight, type, inverseFactor, clips);
+
+  WeightedRows wanted(target, factors, /*centre=*/true);
+  fitWeight(weight, calibration->input, calibration->hessian, wanted);
+  Weight rounded = roundWeight(weight, type, inverseFactor, clips);
+  bias = wanted.mean;
+  multiply(view(calibration->input.mean),
+           view(Weight(rounded).dequantize()).transposed(), view(bias), -1, 1);
+  return rounded;
+}

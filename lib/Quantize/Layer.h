@@ -1,0 +1,46 @@
+//===- Layer.h - Quantize the layers that read one input ------------------===//
+
+#ifndef RPTQ_LIB_QUANTIZE_LAYER_H
+#define RPTQ_LIB_QUANTIZE_LAYER_H
+
+#include "Hessian.h"
+#include "rptq/Model/Weight.h"
+#include "rptq/Quantize/Recipe.h"
+
+namespace mlir::rptq {
+
+/// Holds what the linear layers that read one quantized input have in common.
+class LayerQuantizer {
+public:
+  /// `input` may be empty, and weights are then rounded to nearest. `factors`
+  /// says how much each token counts, as for `WeightedRows`.
+  LayerQuantizer(const Recipe &recipe, ArrayRef<Matrix> input, Matrix factors);
+  LayerQuantizer(const LayerQuantizer &) = delete;
+
+  /// What had to be done differently, or nothing.
+  StringRef getNote() const { return note; }
+
+  /// Rounds `weight`, whose columns are in the input's order, to `type`. Given
+  /// a `target`, first fits the layer to it. May change `bias` to match.
+  Weight quantize(Matrix weight, Matrix &bias, RankedTensorType type,
+                  ArrayRef<Matrix> target) const;
+
+private:
+  const Recipe &recipe;
+  Matrix factors;
+  struct Calibration {
+    explicit Calibration(const WeightedRows &rows)
+        : input(rows), hessian(rows) {}
+
+    WeightedRows input;
+    Hessian hessian;
+  };
+  std::optional<Calibration> calibration;
+  /// Of the damped inverse Hessian; empty if there is none.
+  Matrix inverseFactor;
+  StringRef note;
+};
+
+} // namespace mlir::rptq
+
+#endif // RPTQ_LIB_QUANTIZE_LAYER_H

@@ -1,0 +1,61 @@
+//===- Statistics.cpp - What each channel looks like ----------------------===//
+
+#include "Statistics.h"
+
+#include "rptq/Dialect/RPTQ/IR/RPTQTypes.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+ChannelMoments::ChannelMoments(ArrayRef<Matrix> samples, int64_t channels)
+    : mean(channels), variance(channels), fourth(channels) {
+  SmallVector<const float *> rows;
+  for (const Matrix &sample : samples)
+    for (int64_t i = 1; i < sample.rows(); ++i)
+      rows.push_back(sample.row(i).data());
+
+  double share = 1.0 / static_cast<double>(std::max<size_t>(rows.size(), 1));
+  for (const float *row : rows)
+    for (int64_t j = 0; j < channels; ++j)
+      mean[j] += share * row[j];
+  for (const float *row : rows) {
+    for (int64_t j = 0; j < channels; ++j) {
+      double square = (row[j] - mean[j]) * (row[j] - mean[j]);
+      variance[j] += share * square;
+      fourth[j] += share * square * square;
+    }
+  }
+}
+
+ChannelRanges::ChannelRanges(ArrayRef<Matrix> samples) {
+  constexpr float kMomentum = 0.99F;
+  for (const Matrix &sample : samples) {
+    std::vector<float> low = sample.row(0).vec();
+    std::vector<float> high = low;
+    for (int64_t i = 1; i < sample.rows(); ++i) {
+      for (int64_t j = 0; j < sample.columns(); ++j) {
+        low[j] = std::min(low[j], sample(i, j));
+        high[j] = std::max(high[j], sample(i, j));
+      }
+    }
+    if (min.empty()) {
+      min = low;
+      max = high;
+    }
+    for (int64_t j = 0; j < sample.columns(); ++j) {
+      min[j] = std::lerp(low[j], min[j], kMomentum);
+      max[j] = std::lerp(high[j], max[j], kMomentum);
+    }
+  }
+}
+
+Grid Grid::cover(float min, float max, int32_t maxCode) {
+  min = std::min(min, 0.0F);
+  max = std::max(max, 0.0F);
+  float exact = std::max(max - min, QuantizedType::kMinRange) /
+                static_cast<float>(maxCode);
+  // Rounded up, so that the range still fits.
+  uint16_t bits = toBFloat16(exact);
+  float scale = fromBFloat16(bits + (fromBFloat16(bits) < exact));
+  return {scale, std::nearbyint(-min / scale)};
+}

@@ -1,0 +1,40 @@
+//===- Statistics.h - What each channel looks like ------------------------===//
+
+#ifndef RPTQ_LIB_QUANTIZE_STATISTICS_H
+#define RPTQ_LIB_QUANTIZE_STATISTICS_H
+
+#include "rptq/Support/Matrix.h"
+
+namespace mlir::rptq {
+
+/// Moments over all tokens but each sample's first, whose values can be
+/// hundreds of times the others'.
+struct ChannelMoments {
+  ChannelMoments(ArrayRef<Matrix> samples, int64_t channels);
+
+  std::vector<double> mean;
+  /// The second and fourth moments about the mean.
+  std::vector<double> variance;
+  std::vector<double> fourth;
+};
+
+/// The paper's ranges: a moving average of each sample's extremes.
+struct ChannelRanges {
+  explicit ChannelRanges(ArrayRef<Matrix> samples);
+
+  std::vector<float> min;
+  std::vector<float> max;
+};
+
+/// The grid of `2^bits` levels that covers a range, widened to hold zero.
+struct Grid {
+  static Grid cover(float min, float max, int32_t maxCode);
+
+  /// A bfloat16, as stored scales must be.
+  float scale;
+  float zeroPoint;
+};
+
+} // namespace mlir::rptq
+
+#endif // RPTQ_LIB_QUANTIZE_STATISTICS_H

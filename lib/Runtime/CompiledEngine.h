@@ -1,0 +1,17 @@
+//===- CompiledEngine.h - Run a compiled model ----------------------------===//
+
+#ifndef RPTQ_LIB_RUNTIME_COMPILEDENGINE_H
+#define RPTQ_LIB_RUNTIME_COMPILEDENGINE_H
+
+#include "rptq/Runtime/Engine.h"
+
+#include <filesystem>
+
+namespace rptq_runtime {
+
+std::shared_ptr<Engine> openCompiledEngine(const std::filesystem::path &folder,
+                                           int threads);
+
+} // namespace rptq_runtime
+
+#endif // RPTQ_LIB_RUNTIME_COMPILEDENGINE_H

@@ -1,0 +1,44 @@
+//===- Memory.cpp - Large blocks of memory --------------------------------===//
+
+#include "Memory.h"
+
+#include "rptq/Runtime/Engine.h"
+
+#include <sys/mman.h>
+
+#include <bit>
+
+using namespace rptq_runtime;
+
+/// Linux aligns a mapping to huge pages if its size is a multiple of one.
+static constexpr size_t kHugePage = size_t{2} << 20;
+
+Region::~Region() {
+  if (start)
+    munmap(start, size);
+}
+
+void Region::grow(int64_t bytes) {
+  size_t wanted = (bytes + kHugePage - 1) / kHugePage * kHugePage;
+  if (wanted <= size)
+    return;
+  void *mapped = start ? mremap(start, size, wanted, MREMAP_MAYMOVE)
+                       : mmap(nullptr, wanted, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED)
+    fail("out of memory: cannot allocate ", bytes, " bytes");
+  start = static_cast<char *>(mapped);
+  size = wanted;
+  madvise(start, size, MADV_HUGEPAGE);
+}
+
+int64_t PagePool::take() {
+  if (freePages.empty()) {
+    freePages.reserve(std::bit_ceil<size_t>(pages + 1));
+    region.grow((pages + 1) * pageBytes);
+    return pages++ * pageBytes;
+  }
+  int64_t page = freePages.back();
+  freePages.pop_back();
+  return page;
+}

@@ -1,0 +1,97 @@
+//===- Models.cpp - The C API for models and sequences --------------------===//
+
+#include "CompiledEngine.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+using namespace rptq_runtime;
+
+/// Of fixed size, so that reporting an error cannot fail.
+static thread_local std::array<char, 4096> lastError;
+
+void rptq_runtime::setLastError(const char *message) noexcept {
+  std::snprintf(lastError.data(), lastError.size(), "%s", message);
+}
+
+const char *rptq_last_error() { return lastError.data(); }
+
+int rptq_model_open(const char *path, int32_t threads, rptq_model **model) {
+  return guard([&] {
+    constexpr int kMostThreads = 1024;
+    if (threads < 0 || threads > kMostThreads)
+      fail("cannot run on ", threads, " threads; the most is ", kMostThreads);
+    *model = new rptq_model{openCompiledEngine(path, threads)};
+  });
+}
+
+void rptq_model_close(rptq_model *model) { delete model; }
+
+rptq_shape rptq_model_shape(const rptq_model *model) {
+  const ModelShape &shape = model->engine->shape;
+  return {shape.vocabularySize, shape.inputWidth, shape.outputWidth,
+          shape.contextLength, shape.endToken};
+}
+
+int rptq_sequence_open(rptq_model *model, rptq_sequence **sequence) {
+  return guard([&] {
+    std::scoped_lock lock(model->engine->mutex);
+    *sequence = new rptq_sequence{model->engine, model->engine->openSequence()};
+  });
+}
+
+void rptq_sequence_close(rptq_sequence *sequence) {
+  if (!sequence)
+    return;
+  {
+    std::scoped_lock lock(sequence->engine->mutex);
+    sequence->state.reset();
+  }
+  delete sequence;
+}
+
+int64_t rptq_sequence_length(const rptq_sequence *sequence) {
+  return sequence->state->length;
+}
+
+static void checkRequest(const Engine &engine, const rptq_request &request) {
+  if (request.sequence->engine.get() != &engine)
+    fail("a sequence belongs to another model");
+  if (request.rows < 1)
+    fail("the input is empty");
+  if (request.wanted < 0 || request.wanted > request.rows)
+    fail("cannot give ", request.wanted, " rows of output for ", request.rows,
+         " of input");
+  const ModelShape &shape = engine.shape;
+  int64_t length = request.sequence->state->length;
+  if (request.rows > shape.contextLength - length)
+    fail(length + request.rows, " tokens do not fit in the model's context of ",
+         shape.contextLength);
+  if (shape.inputWidth != 0)
+    return;
+  for (int32_t token :
+       std::span(static_cast<const int32_t *>(request.input), request.rows))
+    if (token < 0 || token >= shape.vocabularySize)
+      fail("token ", token, " is outside 0 to ", shape.vocabularySize - 1);
+}
+
+int rptq_forward(rptq_model *model, const rptq_request *requests, int64_t count,
+                 float *output) {
+  return guard([&] {
+    if (count < 1)
+      fail("the batch is empty");
+    Engine &engine = *model->engine;
+    std::scoped_lock lock(engine.mutex);
+    std::span batch(requests, count);
+    std::vector<const rptq_sequence *> sequences;
+    for (const rptq_request &request : batch) {
+      checkRequest(engine, request);
+      sequences.push_back(request.sequence);
+    }
+    std::ranges::sort(sequences);
+    if (std::ranges::adjacent_find(sequences) != sequences.end())
+      fail("a sequence appears twice in one batch");
+    engine.forward(batch, output);
+  });
+}

@@ -1,0 +1,191 @@
+"""The `rptq` command."""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any, NoReturn
+
+from rptq import build
+from rptq._native import Error
+from rptq.bench import bench
+from rptq.cache import ensure_compiled
+from rptq.describe import describe
+from rptq.evaluate import evaluate
+from rptq.model import DEFAULT_MAX_TOKENS, Sampler, load
+from rptq.source import resolve
+from rptq.text import read_text
+
+Arguments = argparse.Namespace
+Report = dict[str, Any]
+
+
+def _quantize(args: Arguments) -> None:
+    build.quantize(
+        args.model,
+        args.output,
+        scheme=args.scheme,
+        recipe=args.recipe,
+        calibration=args.calibration,
+        samples=args.samples,
+        seed=args.seed,
+        progress=True,
+    )
+    for note in describe(args.output)["notes"]:
+        print(f"note: {note}", file=sys.stderr)
+
+
+def _compile(args: Arguments) -> None:
+    build.compile(args.model, args.output, target=args.target)
+
+
+def _generate(args: Arguments) -> None:
+    sampling = {"temperature": args.temperature, "top_p": args.top_p, "seed": args.seed}
+    Sampler(**sampling)  # Refuses bad options before any quantizing.
+    compiled = ensure_compiled(args.model, scheme=args.scheme, target=args.target)
+    model = load(compiled, threads=args.threads)
+    pieces = model.stream(args.prompt, max_tokens=args.max_tokens, **sampling)
+    print(args.prompt, end="", flush=True)
+    for piece in pieces:
+        print(piece, end="", flush=True)
+    print()
+
+
+def _eval(args: Arguments) -> Report:
+    text = read_text(args.text)
+    model = load(args.model, threads=args.threads)
+    against = load(args.against, threads=args.threads) if args.against else None
+    return evaluate(model, text, window=args.window, windows=args.windows, against=against)
+
+
+def _bench(args: Arguments) -> Report:
+    model = load(resolve(args.model, download=False).path, threads=args.threads)
+    return bench(
+        model, prompt=args.prompt, generate=args.generate, depth=args.depth, batch=args.batch
+    )
+
+
+def _inspect(args: Arguments) -> Report:
+    return describe(args.model)
+
+
+def _print_report(report: Report) -> None:
+    def show(value: object) -> str:
+        if isinstance(value, list):
+            return " x ".join(map(show, value))
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    rows = [
+        [key.replace("_", " "), show(v)] for key, v in report.items() if not isinstance(v, list)
+    ]
+    tables = [rows + [["note", note] for note in report.get("notes", [])]]
+    if matrices := report.get("matrices"):
+        columns = ["name", "shape", "clusters", "bits", "true_bits"]
+        heading = [column.replace("_", " ") for column in columns]
+        tables.append([heading, *([show(row[column]) for column in columns] for row in matrices)])
+    for table in tables:
+        if table is not tables[0]:
+            print()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for row in table:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see '{self.prog} --help'\n")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return integer
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="rptq", description="Quantize, compile and run language models.")
+    parser.add_argument("--version", action="version", version=metadata.version("rptq"))
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(run: Callable[[Arguments], Report | None], model: str, help: str) -> Any:
+        sub = commands.add_parser(run.__name__.lstrip("_"), help=help, description=help)
+        sub.set_defaults(run=run)
+        sub.add_argument("model", metavar=model)
+        if run in (_generate, _eval, _bench):
+            count(sub.add_argument, "--threads", 0, 0, "threads to run on; 0 uses each CPU")
+        if run in (_eval, _bench, _inspect):
+            sub.add_argument("--json", action="store_true", help="report as JSON")
+        return sub.add_argument
+
+    def count(add: Any, flag: str, least: int, default: int | None, help: str) -> None:
+        help += "" if default is None else " (default: %(default)s)"
+        add(flag, type=_at_least(least), default=default, metavar="N", help=help)
+
+    schemes = "w4a8 (the default) or w8a8"
+    targets = "host (the default), x86-64-v3, x86-64-v4, x86-64-v4-vnni or aarch64"
+
+    add = command(_quantize, "MODEL", "quantize a Hub model or a checkpoint folder")
+    add("-o", "--output", metavar="DIR", required=True)
+    add("--scheme", default=build.DEFAULT_SCHEME, help=schemes)
+    add("--recipe", default=build.DEFAULT_RECIPE, help="best (the default) or paper")
+    add(
+        "--calibration",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="UTF-8 text; with none, the model writes its own",
+    )
+    count(add, "--samples", 1, build.DEFAULT_SAMPLES, "calibration samples of 1,024 tokens")
+    count(add, "--seed", 0, 0, "for samples and k-means")
+
+    add = command(_compile, "DIR", "compile a quantized model")
+    add("-o", "--output", metavar="OUT", required=True)
+    add("--target", default="host", help=targets)
+
+    add = command(_generate, "MODEL", "continue a prompt, quantizing and compiling if need be")
+    add("prompt", metavar="PROMPT")
+    count(add, "--max-tokens", 0, DEFAULT_MAX_TOKENS, "the most tokens to add")
+    add("--temperature", type=float, default=0.0, metavar="T", help="0 (the default) is greedy")
+    add("--top-p", type=float, default=1.0, metavar="P", help="the probability mass to draw from")
+    count(add, "--seed", 0, None, "for sampling (default: a random one)")
+    add("--scheme", help=schemes)
+    add("--target", help=targets)
+
+    add = command(_eval, "MODEL", "measure perplexity, and KL from another model")
+    add("--text", metavar="FILE", required=True, help="UTF-8 text")
+    count(add, "--window", 2, None, "tokens in a window (default: the context, up to 2,048)")
+    count(add, "--windows", 1, None, "how many to take, evenly spread (default: all)")
+    add("--against", metavar="FLOAT_MODEL", help="report the KL divergence from this model")
+
+    add = command(_bench, "OUT", "time prefill and decode")
+    count(add, "--prompt", 0, 512, "tokens to prefill")
+    count(add, "--generate", 0, 128, "tokens to decode")
+    count(add, "--depth", 0, 0, "tokens in each sequence beforehand")
+    count(add, "--batch", 1, 1, "sequences at once")
+
+    command(_inspect, "DIR|OUT", "show what a quantized or compiled model holds")
+    return parser
+
+
+def main() -> int:
+    # As other commands do, end quietly when the reader of the output has gone.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    args = _parser().parse_args()
+    try:
+        report = args.run(args)
+    except (Error, OSError, MemoryError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    if report is not None and args.json:
+        print(json.dumps(report))
+    elif report is not None:
+        _print_report(report)
+    return 0

@@ -1,0 +1,65 @@
+"""Perplexity and KL divergence on a text."""
+
+import ctypes
+import io
+import math
+
+from rptq._native import Error, runtime
+from rptq.model import Model
+from rptq.text import Tokens, encode
+
+
+def join_lines(text: str) -> str:
+    """The text as the RPTQ and GPTQ papers feed it to a model."""
+    return "\n\n".join(line if line.strip() else "" for line in io.StringIO(text))
+
+
+def cut_windows(tokens: Tokens, length: int, count: int | None) -> list[Tokens]:
+    """Windows that do not overlap: all of them, or `count` spread evenly from first to last."""
+    whole = len(tokens) // length
+    if whole < (count or 1):
+        raise Error(
+            f"the text has {len(tokens)} tokens, but {count or 1} windows of {length} need "
+            f"{(count or 1) * length}; lower --window or --windows"
+        )
+    count = count or whole
+    starts = [i * (whole - 1) // max(count - 1, 1) * length for i in range(count)]
+    return [tokens[start : start + length] for start in starts]
+
+
+def evaluate(
+    model: Model,
+    text: str,
+    *,
+    window: int | None = None,
+    windows: int | None = None,
+    against: Model | None = None,
+) -> dict[str, float]:
+    length = min(model.context_length, 2048) if window is None else window
+    if not 2 <= length <= model.context_length:
+        raise Error(f"the window is {length} tokens, but must be from 2 to {model.context_length}")
+    width = model.vocabulary_size
+    if against is not None and against.vocabulary_size != width:
+        raise Error(f"the models have {width} and {against.vocabulary_size} logits, so no KL")
+    chosen = cut_windows(encode(model.tokenizer, join_lines(text)), length, windows)
+
+    entropy = divergence = 0.0
+    part = ctypes.c_double()
+    for ids in chosen:
+        logits = model.logits(ids)
+        data = logits.ctypes.data
+        runtime().rptq_cross_entropy(data, ids[1:].ctypes.data, length - 1, width, part)
+        entropy += part.value
+        if against is not None:
+            reference = against.logits(ids)
+            runtime().rptq_divergence(reference.ctypes.data, data, length, width, part)
+            divergence += part.value
+
+    report = {
+        "window": length,
+        "windows": len(chosen),
+        "perplexity": math.exp(entropy / (len(chosen) * (length - 1))),
+    }
+    if against is not None:
+        report["kl"] = divergence / (len(chosen) * length)
+    return report

@@ -1,0 +1,39 @@
+"""A progress bar for long work in the compiler."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from tqdm import tqdm
+
+from rptq import _native
+
+
+def run_with_progress(work: Callable[[Any], None], *, show: bool) -> None:
+    """Calls `work` with a progress callback, on a thread, so that Ctrl-C is heard meanwhile."""
+    bars: dict[bytes, tqdm[Any]] = {}
+    going_on = True
+
+    def report(_context: None, stage: bytes, done: float, seconds_left: float) -> bool:
+        if stage not in bars:
+            for earlier in bars.values():
+                earlier.close()
+            layout = "{desc}: {percentage:3.0f}% |{bar:30}| {elapsed}{postfix}"
+            bars[stage] = tqdm(
+                desc=stage.decode(), total=1000, bar_format=layout, mininterval=1, disable=not show
+            )
+        bar = bars[stage]
+        if seconds_left >= 0:
+            bar.set_postfix_str(f"{tqdm.format_interval(seconds_left)} left", refresh=False)
+        bar.update(round(1000 * done) - bar.n)
+        return going_on
+
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                pool.submit(work, _native.Progress(report)).result()
+            finally:
+                going_on = False
+    finally:
+        for bar in bars.values():
+            bar.close()

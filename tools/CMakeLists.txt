@@ -1,0 +1,17 @@
+function(add_rptq_tool name)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  rptq_use_mlir(${name})
+endfunction()
+
+add_rptq_tool(rptq-compile RPTQDriver)
+add_rptq_tool(rptq-import RPTQImport)
+add_rptq_tool(rptq-opt RPTQDriver)
+add_rptq_tool(rptq-quantize RPTQWorkflow)
+
+add_library(RPTQRunner STATIC Runner.cpp)
+target_link_libraries(RPTQRunner PUBLIC rptq-runtime)
+add_executable(rptq-run rptq-run.cpp)
+target_link_libraries(rptq-run PRIVATE RPTQRunner)
+add_executable(rptq-interpret rptq-interpret.cpp)
+target_link_libraries(rptq-interpret PRIVATE RPTQRunner rptq-compiler)

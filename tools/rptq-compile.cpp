@@ -1,0 +1,37 @@
+//===- rptq-compile.cpp - Compile RPTQ IR ---------------------------------===//
+
+#include "Tool.h"
+#include "rptq/Driver/Compile.h"
+
+using namespace mlir::rptq;
+namespace cl = llvm::cl;
+
+int main(int argc, char **argv) {
+  cl::OptionCategory own("Options");
+  cl::opt<std::string> input(cl::Positional, cl::Required,
+                             cl::desc("<DIR or FILE.mlir>"), cl::cat(own));
+  cl::opt<std::string> output("o", cl::Required, cl::desc("Where to write"),
+                              cl::value_desc("OUT"), cl::cat(own));
+  cl::opt<std::string> target(
+      "target", cl::init("host"),
+      cl::desc("host, x86-64-v3, x86-64-v4, x86-64-v4-vnni or aarch64"),
+      cl::cat(own));
+  cl::opt<std::string> weights(
+      "weights",
+      cl::desc("The safetensors file, if not the one that the IR names"),
+      cl::cat(own));
+  cl::opt<Emit> form(
+      "emit", cl::init(Emit::Folder),
+      cl::desc("Write the kernels as one file instead"),
+      cl::values(clEnumValN(Emit::MLIR, "mlir", "In the vector dialect"),
+                 clEnumValN(Emit::LLVM, "llvm", "As optimized LLVM IR"),
+                 clEnumValN(Emit::Assembly, "asm", "As assembly")),
+      cl::cat(own));
+  llvm::ExitOnError check =
+      startTool(argc, argv, "Compiles a model for the runtime\n", own);
+
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  Model model =
+      check(Model::read(input.getValue(), &context, weights.getValue()));
+  check(compile(std::move(model), target, output.getValue(), form));
+}

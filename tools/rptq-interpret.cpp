@@ -1,0 +1,11 @@
+//===- rptq-interpret.cpp - Run a model in the interpreter ----------------===//
+
+#include "Runner.h"
+#include "rptq-c/Compiler.h"
+
+int main(int argc, char **argv) {
+  return rptq_runtime::runMain(
+      argc, argv, [](const char *path, int32_t, rptq_model **model) {
+        return rptq_interpreter_open(path, model);
+      });
+}

@@ -1,0 +1,63 @@
+//===- rptq-quantize.cpp - Quantize a checkpoint --------------------------===//
+
+#include "Tool.h"
+#include "rptq/Workflow/QuantizeCheckpoint.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir::rptq;
+namespace cl = llvm::cl;
+
+static Expected<Tokens> readTokens(const Path &path) {
+  auto file = readFile(path);
+  if (!file)
+    return file.takeError();
+  llvm::SmallVector<llvm::StringRef> words;
+  llvm::SplitString((*file)->getBuffer(), words);
+  Tokens tokens;
+  for (llvm::StringRef word : words)
+    if (word.getAsInteger(10, tokens.emplace_back()))
+      return makeError("{0}: '{1}' is not a token id", path.string(), word);
+  return tokens;
+}
+
+static bool printProgress(const char *stage, double done, double secondsLeft) {
+  if (secondsLeft >= 0)
+    llvm::errs() << llvm::formatv("\r{0}: {1:P0}, {2:F0} s left\x1b[K", stage,
+                                  done, secondsLeft);
+  return true;
+}
+
+int main(int argc, char **argv) {
+  QuantizeOptions options;
+  cl::OptionCategory own("Options");
+  cl::opt<std::string> input(cl::Positional, cl::Required,
+                             cl::desc("<checkpoint folder>"), cl::cat(own));
+  cl::opt<std::string> output("o", cl::Required, cl::desc("Where to write"),
+                              cl::value_desc("DIR"), cl::cat(own));
+  cl::opt<std::string, true> scheme("scheme", cl::location(options.scheme),
+                                    cl::desc("w4a8 or w8a8"), cl::cat(own));
+  cl::opt<std::string, true> recipe("recipe", cl::location(options.recipe),
+                                    cl::desc("best or paper"), cl::cat(own));
+  cl::list<std::string> files(
+      "calibration",
+      cl::desc("A file of token ids; with none, the model writes its own text"),
+      cl::cat(own));
+  cl::opt<int64_t, true> samples("samples", cl::location(options.samples),
+                                 cl::desc("How many samples to calibrate on"),
+                                 cl::cat(own));
+  cl::opt<uint64_t, true> seed("seed", cl::location(options.seed),
+                               cl::desc("For samples and k-means"),
+                               cl::cat(own));
+  llvm::ExitOnError check =
+      startTool(argc, argv, "Quantizes a checkpoint\n", own);
+
+  for (const std::string &file : files)
+    options.texts.push_back(check(readTokens(file)));
+  if (llvm::errs().is_displayed())
+    options.progress = printProgress;
+  Error error =
+      quantizeCheckpoint(input.getValue(), output.getValue(), options);
+  if (options.progress)
+    llvm::errs() << "\r\x1b[K";
+  check(std::move(error));
+}
