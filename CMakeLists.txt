@@ -19,12 +19,16 @@ list(APPEND CMAKE_MODULE_PATH
 include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
-include(AddRPTQ)
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # Every target needs more, and this has vector rounding and integer maxima.
+  add_compile_options(-march=x86-64-v2)
+endif()
 include_directories(include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS})
 
+include(AddRPTQ)
 add_subdirectory(include/rptq)
 add_subdirectory(lib)
 add_subdirectory(tools)

@@ -2,7 +2,6 @@
 # uses them shares one precompiled header.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(RPTQPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
-target_include_directories(RPTQPrecompiled SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS})
 target_precompile_headers(RPTQPrecompiled PRIVATE
   <mlir/Dialect/Func/IR/FuncOps.h>
   <mlir/IR/BuiltinOps.h>
@@ -32,6 +31,6 @@ function(rptq_vectorize_math target)
   # The precompiled header was built with other flags.
   set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-    target_compile_options(${target} PRIVATE -msse4.2 -fveclib=libmvec)
+    target_compile_options(${target} PRIVATE -fveclib=libmvec)
   endif()
 endfunction()

@@ -1,0 +1,19 @@
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+
+find_package(GTest REQUIRED)
+add_executable(rptq-unit-tests
+  unit/CAPITest.cpp
+  unit/ClusteringTest.cpp
+  unit/ExecutorTest.cpp
+  unit/FilesTest.cpp
+  unit/GPTQTest.cpp
+  unit/WeightTest.cpp)
+target_include_directories(rptq-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+target_link_libraries(rptq-unit-tests
+  PRIVATE GTest::gtest_main RPTQCHeaders RPTQQuantize rptq-runtime)
+rptq_use_mlir(rptq-unit-tests)
+
+# The public headers must be C.
+add_library(RPTQCHeaders OBJECT unit/CHeaders.c)
+set_target_properties(RPTQCHeaders PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(RPTQCHeaders PRIVATE -pedantic-errors)

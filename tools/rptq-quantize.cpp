@@ -28,29 +28,31 @@ static bool printProgress(const char *stage, double done, double secondsLeft) {
 }
 
 int main(int argc, char **argv) {
-  QuantizeOptions options;
+  const QuantizeOptions defaults;
   cl::OptionCategory own("Options");
   cl::opt<std::string> input(cl::Positional, cl::Required,
                              cl::desc("<checkpoint folder>"), cl::cat(own));
   cl::opt<std::string> output("o", cl::Required, cl::desc("Where to write"),
                               cl::value_desc("DIR"), cl::cat(own));
-  cl::opt<std::string, true> scheme("scheme", cl::location(options.scheme),
-                                    cl::desc("w4a8 or w8a8"), cl::cat(own));
-  cl::opt<std::string, true> recipe("recipe", cl::location(options.recipe),
-                                    cl::desc("best or paper"), cl::cat(own));
+  cl::opt<std::string> scheme("scheme", cl::init(defaults.scheme),
+                              cl::desc("w4a8 or w8a8"), cl::cat(own));
+  cl::opt<std::string> recipe("recipe", cl::init(defaults.recipe),
+                              cl::desc("best or paper"), cl::cat(own));
   cl::list<std::string> files(
       "calibration",
       cl::desc("A file of token ids; with none, the model writes its own text"),
       cl::cat(own));
-  cl::opt<int64_t, true> samples("samples", cl::location(options.samples),
-                                 cl::desc("How many samples to calibrate on"),
-                                 cl::cat(own));
-  cl::opt<uint64_t, true> seed("seed", cl::location(options.seed),
-                               cl::desc("For samples and k-means"),
-                               cl::cat(own));
+  cl::opt<int64_t> samples("samples", cl::init(defaults.samples),
+                           cl::desc("How many samples to calibrate on"),
+                           cl::cat(own));
+  cl::opt<uint64_t> seed("seed", cl::init(defaults.seed),
+                         cl::desc("For samples and k-means"), cl::cat(own));
   llvm::ExitOnError check =
       startTool(argc, argv, "Quantizes a checkpoint\n", own);
 
+  // A copy, since linking resets every option.
+  QuantizeOptions options = {
+      .scheme = scheme, .recipe = recipe, .samples = samples, .seed = seed};
   for (const std::string &file : files)
     options.texts.push_back(check(readTokens(file)));
   if (llvm::errs().is_displayed())

@@ -112,8 +112,7 @@ Error rptq::linkLibrary(StringRef object, const Path &library) {
           writeFile(objectFile, [&](raw_ostream &os) { os << object; }))
     return error;
 
-  // lld keeps its state in globals. It also sets LLVM's number of threads from
-  // `--threads`, so that is left out.
+  // lld keeps its state in globals.
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
   std::string message;

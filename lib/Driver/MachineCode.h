@@ -15,6 +15,7 @@ Expected<std::string> emitMachineCode(ModuleOp module, const CPUTarget &target,
                                       Emit form);
 
 /// Links an object file into a shared library, with no system linker.
+/// As a side effect, lld resets each `llvm::cl` option of the process.
 Error linkLibrary(StringRef object, const Path &library);
 
 } // namespace mlir::rptq

@@ -47,7 +47,7 @@ static RankedTensorType getStaticRows(MLIRContext *context, unsigned bits,
                                       const Clusters &clusters,
                                       const ChannelRanges &ranges) {
   return getRowsType(getStaticType(context, bits, clusters, ranges),
-                     OrderAttr::get(context, clusters.channels));
+                     makeOrder(context, clusters.channels));
 }
 
 /// Clusters each of `groups` equal runs of channels by itself, on the extremes
@@ -82,7 +82,7 @@ RankedTensorType SitePlanner::planInput(Value input, ArrayRef<Matrix> samples) {
   Clusters clusters = clusterBySize(
       ChannelMoments(samples, getNumChannels(input.getType())).fourth);
   return getRowsType(QuantizedType::get(context, bits, scaling, clusters.sizes),
-                     OrderAttr::get(context, clusters.channels));
+                     makeOrder(context, clusters.channels));
 }
 
 std::array<RankedTensorType, 3>

@@ -3,8 +3,8 @@
 #include "rptq/Runtime/Engine.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <numeric>
 #include <random>
 
 using namespace rptq_runtime;
@@ -14,12 +14,16 @@ using Logits = std::span<const float>;
 static float findLargest(Logits logits) {
   if (logits.empty())
     fail("there are no logits");
-  float largest = -HUGE_VALF;
+  // With a negative's other bits flipped, floats order as integers do, and a
+  // loop over those is vectorized. Flipping again undoes it.
+  auto flip = [](int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); };
+  int32_t top = INT32_MIN;
   int faults = 0;
-  for (float logit : logits)
-    largest = std::fmax(largest, logit);
-  for (float logit : logits)
+  for (float logit : logits) {
+    top = std::max(top, flip(std::bit_cast<int32_t>(logit)));
     faults |= std::isnan(logit);
+  }
+  auto largest = std::bit_cast<float>(flip(top));
   if (faults != 0 || !std::isfinite(largest))
     fail("the logits hold NaN or infinity");
   return largest;

@@ -11,9 +11,11 @@ bool rptq::isFinite(const Matrix &matrix) {
 }
 
 float rptq::getMaximum(ArrayRef<float> values) {
-  float maximum = -std::numeric_limits<float>::infinity();
+  // Otherwise the order of the comparisons is fixed, and they stay scalar.
+#pragma float_control(precise, off)
+  float maximum = std::numeric_limits<float>::lowest();
   for (float value : values)
-    maximum = std::fmax(maximum, value);
+    maximum = value > maximum ? value : maximum;
   return maximum;
 }
 

@@ -82,7 +82,9 @@ class Model(_Handle):
         inputs = [as_tokens(ids) for ids in batch.values()]
         requests = (_native.Request * len(batch))(
             *(
-                (sequence._handle, ids.ctypes.data, len(ids), len(ids) if all_logits else 1)
+                _native.Request(
+                    sequence._handle, ids.ctypes.data, len(ids), len(ids) if all_logits else 1
+                )
                 for sequence, ids in zip(batch, inputs, strict=True)
             )
         )

@@ -79,6 +79,7 @@ using ByteMatrix = MatrixOf<uint8_t>;
 
 bool isFinite(const Matrix &matrix);
 
+/// The values must be finite.
 float getMaximum(ArrayRef<float> values);
 /// The largest absolute value.
 float getMagnitude(ArrayRef<float> values);

@@ -116,7 +116,7 @@ struct ConvertToVectorPass
     // Compiled code calls no maths library.
     RewritePatternSet patterns(&getContext());
     populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-      return name == "erf" || name == "log2";
+      return name == "math.erf" || name == "math.log2";
     });
     return applyPatternsGreedily(module, std::move(patterns));
   }

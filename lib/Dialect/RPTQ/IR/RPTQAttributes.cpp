@@ -36,6 +36,9 @@ LogicalResult OrderAttr::verify(EmitErrorFn emitError,
                          << " appears twice";
     seen.set(channel);
   }
+  // (order_c3)
+  if (llvm::is_sorted(channels))
+    return emitError() << "natural order is written by leaving the order out";
   return success();
 }
 
@@ -70,25 +73,26 @@ LogicalResult MatrixOrderAttr::verifyEncoding(ArrayRef<int64_t> shape,
                       : success();
 }
 
-static OrderAttr dropIfNatural(OrderAttr order) {
-  return order && llvm::is_sorted(order.getChannels()) ? OrderAttr() : order;
+OrderAttr rptq::makeOrder(MLIRContext *context, ArrayRef<int32_t> channels) {
+  return llvm::is_sorted(channels) ? OrderAttr()
+                                   : OrderAttr::get(context, channels);
 }
 
 OrderAttr rptq::getOrder(RankedTensorType type, unsigned dim) {
   if (auto matrix = dyn_cast_if_present<MatrixOrderAttr>(type.getEncoding()))
-    return dropIfNatural(dim == 0 ? matrix.getRows() : matrix.getColumns());
+    return dim == 0 ? matrix.getRows() : matrix.getColumns();
   if (dim + 1 != type.getRank())
     return {};
-  return dropIfNatural(dyn_cast_if_present<OrderAttr>(type.getEncoding()));
+  return dyn_cast_if_present<OrderAttr>(type.getEncoding());
 }
 
 RankedTensorType rptq::withOrder(RankedTensorType type, unsigned dim,
                                  OrderAttr order) {
   bool isLast = dim + 1 == type.getRank();
-  OrderAttr columns = isLast ? dropIfNatural(order) : getOrder(type);
+  OrderAttr columns = isLast ? order : getOrder(type);
   OrderAttr rows;
   if (type.getRank() == 2)
-    rows = isLast ? getOrder(type, 0) : dropIfNatural(order);
+    rows = isLast ? getOrder(type, 0) : order;
   if (!rows)
     return type.cloneWithEncoding(columns);
   return type.cloneWithEncoding(

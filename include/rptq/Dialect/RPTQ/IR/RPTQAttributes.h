@@ -13,8 +13,10 @@
 
 namespace mlir::rptq {
 
-/// The order of dimension `dim`. Natural order is always null, however it was
-/// written, so that equal orders compare equal.
+/// Here and throughout, natural order is a null `OrderAttr`.
+OrderAttr makeOrder(MLIRContext *context, ArrayRef<int32_t> channels);
+
+/// The order of dimension `dim`.
 OrderAttr getOrder(RankedTensorType type, unsigned dim);
 
 /// The order of the last dimension.

@@ -24,6 +24,8 @@ def RPTQ_OrderAttr : RPTQ_Encoding<"Order", "order"> {
 
     - (order_c1) Each of `0 .. size - 1` appears once.
     - (order_c2) `size` is that of the dimension.
+    - (order_c3) It is not the natural order, so that each order has one
+      spelling and types with equal orders are equal.
   }];
   let parameters = (ins ArrayRefParameter<"int32_t">:$channels);
   let assemblyFormat = "`<` `[` $channels `]` `>`";

@@ -1,0 +1,38 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import rptq
+from support import ROOT, write_checkpoint
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["RPTQ_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def oracle():
+    """Runs oracle.py, in the environment that has transformers."""
+
+    def run(*arguments):
+        script = Path(__file__).with_name("oracle.py")
+        subprocess.run([ROOT / "build/oracle/bin/python", script, *arguments], check=True)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    return write_checkpoint(tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture(scope="session")
+def quantized(checkpoint, tmp_path_factory):
+    return rptq.quantize(checkpoint, tmp_path_factory.mktemp("quantized"), samples=8)
+
+
+@pytest.fixture(scope="session")
+def compiled(quantized, tmp_path_factory):
+    return rptq.compile(quantized, tmp_path_factory.mktemp("compiled"))

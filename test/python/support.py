@@ -1,0 +1,111 @@
+"""Tiny checkpoints, the tools, and measures that do not use the product."""
+
+import io
+import json
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+ROOT = Path(__file__).resolve().parents[2]
+TEXT = "".join(f"Line {i * i} has {'very ' * (i % 4)}few words, café.\n" for i in range(200))
+ALPHABET = sorted(set(TEXT))
+
+
+def _target(name, flag):
+    runs = platform.machine() == name or flag in Path("/proc/cpuinfo").read_text().split()
+    return pytest.param(name, marks=pytest.mark.skipif(not runs, reason=f"this CPU lacks {flag}"))
+
+
+TARGETS = [
+    _target("x86-64-v3", "avx2"),
+    _target("x86-64-v4", "avx512vl"),
+    _target("x86-64-v4-vnni", "avx512_vnni"),
+    _target("aarch64", "asimd"),
+]
+
+
+def tool(name, *arguments, check=True, **options):
+    folder = Path(sys.executable).parent if name == "rptq" else ROOT / "build/bin"
+    command = [folder / name, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0 or not check, done.stderr
+    return done
+
+
+def run_on_rows(name, model, rows, folder):
+    """The output of rptq-run or rptq-interpret."""
+    np.savetxt(folder / "input.txt", rows, fmt="%.9g")
+    printed = tool(name, model, "--input", folder / "input.txt").stdout
+    return np.loadtxt(io.StringIO(printed), np.float32, ndmin=2)
+
+
+def log_softmax(logits):
+    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+def kl(reference, logits):
+    p, q = log_softmax(reference), log_softmax(logits)
+    return (np.exp(p) * (p - q)).sum(-1).mean()
+
+
+def folder_bytes(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def write_checkpoint(
+    folder,
+    *,
+    heads=2,
+    head_size=16,
+    ffn=72,
+    vocabulary=70,
+    context=150,
+    activation="relu",
+    seed=0,
+    edit=lambda tensors: None,
+):
+    """A random OPT whose predictions are sharp, and whose channels differ in size."""
+    random = np.random.default_rng(seed)
+    hidden = heads * head_size
+    tensors = {
+        "embed_tokens.weight": random.normal(0, 2 / hidden**0.5, (vocabulary, hidden)),
+        "embed_positions.weight": random.normal(0, 1 / hidden**0.5, (context + 2, hidden)),
+    }
+    norms = ["final_layer_norm"]
+    for block in ("layers.0.", "layers.1."):
+        norms += [block + "self_attn_layer_norm", block + "final_layer_norm"]
+        shapes = {f"self_attn.{name}_proj": (hidden, hidden) for name in ("q", "k", "v", "out")}
+        for name, shape in (shapes | {"fc1": (ffn, hidden), "fc2": (hidden, ffn)}).items():
+            tensors[f"{block}{name}.weight"] = random.normal(0, shape[1] ** -0.5, shape)
+            tensors[f"{block}{name}.bias"] = random.normal(0, 0.2, shape[0])
+    for name in norms:
+        tensors[f"{name}.weight"] = random.lognormal(-0.1, 0.4, hidden)
+        tensors[f"{name}.bias"] = random.normal(0, 0.3, hidden)
+    edit(tensors)
+
+    folder.mkdir(exist_ok=True)
+    stored = {f"model.decoder.{name}": value.astype(np.float32) for name, value in tensors.items()}
+    save_file(stored, folder / "model.safetensors")
+    config = {
+        "model_type": "opt",
+        "vocab_size": vocabulary,
+        "hidden_size": hidden,
+        "ffn_dim": ffn,
+        "num_hidden_layers": 2,
+        "num_attention_heads": heads,
+        "max_position_embeddings": context,
+        "activation_function": activation,
+        "eos_token_id": vocabulary - 1,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    # A token for each character of TEXT, which are fewer than the model's logits.
+    model = {"type": "BPE", "vocab": {c: i for i, c in enumerate(ALPHABET)}, "merges": []}
+    tokenizer = {"version": "1.0", "added_tokens": [], "model": model, "decoder": {"type": "Fuse"}}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return folder

@@ -1,0 +1,168 @@
+"""The `rptq` command, as a user calls it."""
+
+import json
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rptq
+from support import ALPHABET, TEXT, kl, log_softmax, tool, write_checkpoint
+
+
+def report(*arguments):
+    return json.loads(tool("rptq", *arguments, "--json").stdout)
+
+
+def encode(text):
+    return [ALPHABET.index(character) for character in text]
+
+
+def test_quantize_compile_inspect(checkpoint, tmp_path):
+    (tmp_path / "text").write_text(TEXT)
+    options = ["--recipe", "paper", "--calibration", tmp_path / "text", "--samples", 3, "--seed", 9]
+    progress = tool("rptq", "quantize", checkpoint, "-o", tmp_path / "dir", *options).stderr
+    assert "quantizing: 100%" in progress
+    assert "left" in progress
+    tool("rptq", "compile", tmp_path / "dir", "-o", tmp_path / "out")
+    assert "blocks.1.fc2.weight" in tool("rptq", "inspect", tmp_path / "dir").stdout
+
+    shutil.rmtree(tmp_path / "dir")
+    found = report("inspect", tmp_path / "out")
+    assert [found[key] for key in ("scheme", "recipe", "samples", "seed")] == [
+        "w4a8",
+        "paper",
+        3,
+        9,
+    ]
+    assert found["bytes"] == sum(file.stat().st_size for file in (tmp_path / "out").iterdir())
+    fc2 = next(each for each in found["matrices"] if each["name"] == "blocks.0.fc2.weight")
+    assert (fc2["bits"], fc2["clusters"]) == (4, 32)
+    assert tool("rptq", "generate", tmp_path / "out", "Line").stdout.startswith("Line")
+
+
+def test_greedy_text_follows_the_logits(compiled, tmp_path):
+    model, text = rptq.load(compiled), "Line 4"
+    for _ in range(20):
+        text += ALPHABET[model.logits(encode(text))[-1, : len(ALPHABET)].argmax()]
+    assert tool("rptq", "generate", compiled, "Line 4", "--max-tokens", 20).stdout == text + "\n"
+    assert list(model.stream("Line 4", max_tokens=20)) == list(text[6:])
+
+    ids = [1, 2, 3]
+    (tmp_path / "ids").write_text("1 2 3")
+    for _ in range(5):
+        ids.append(model.logits(ids)[-1].argmax())
+    printed = tool("rptq-run", compiled, "--input", tmp_path / "ids", "--generate", 5).stdout
+    assert list(map(int, printed.split())) == ids[3:]
+
+
+def test_sampling_is_seeded_and_stops_with_the_context(compiled):
+    def generate(seed):
+        options = ["--temperature", 2, "--top-p", 0.95, "--seed", seed, "--max-tokens", 999]
+        return tool("rptq", "generate", compiled, "Line", *options).stdout
+
+    assert generate(1) == generate(1) != generate(2)
+    # The context's 150 tokens, the one that they predict, and a newline. So no id
+    # that the tokenizer lacks was drawn.
+    assert len(generate(1)) == 152
+
+
+def test_generation_stops_at_the_end_token(checkpoint, tmp_path):
+    text = rptq.load(checkpoint).generate("Line", temperature=2, seed=0)
+    source = shutil.copytree(checkpoint, tmp_path / "float")
+    config = json.loads((source / "config.json").read_text())
+    config["eos_token_id"] = ALPHABET.index(text[9])
+    (source / "config.json").write_text(json.dumps(config))
+    assert rptq.load(source).generate("Line", temperature=2, seed=0) == text.split(text[9])[0]
+
+
+def test_generate_caches_until_the_checkpoint_changes(tmp_path):
+    def generate():
+        return tool("rptq", "generate", tmp_path, "Line", "--temperature", 1, "--seed", 0)
+
+    write_checkpoint(tmp_path)
+    first, second = generate(), generate()
+    assert "writing calibration text" in first.stderr
+    assert (second.stdout, second.stderr) == (first.stdout, "")
+    write_checkpoint(tmp_path, seed=1)
+    assert generate().stdout != first.stdout
+
+
+def test_eval_follows_the_protocol(checkpoint, compiled, tmp_path):
+    (tmp_path / "text").write_text("Line 1\n \n" + TEXT)
+    options = ["--text", tmp_path / "text", "--window", 50, "--windows", 3]
+    found = report("eval", compiled, *options, "--against", checkpoint)
+
+    ids = np.array(encode("\n\n".join(["Line 1\n", "", *TEXT.splitlines(keepends=True)])))
+    last = len(ids) // 50 - 1
+    windows = [ids[50 * n : 50 * n + 50] for n in (0, last // 2, last)]
+    logits = np.array([rptq.load(compiled).logits(window) for window in windows])
+    reference = np.array([rptq.load(checkpoint).logits(window) for window in windows])
+    chosen = np.take_along_axis(log_softmax(logits)[:, :-1], np.array(windows)[:, 1:, None], -1)
+    assert found["perplexity"] == pytest.approx(np.exp(-chosen.mean()), rel=1e-5)
+    assert found["kl"] == pytest.approx(kl(reference, logits), rel=1e-4)
+
+
+def test_bench_reports_both_rates(compiled):
+    found = report("bench", compiled, "--prompt", 20, "--generate", 5, "--depth", 9, "--batch", 2)
+    assert found["prefill_tokens_per_second"] > 0
+    assert found["decode_tokens_per_second"] > 0
+
+
+def test_interrupt_stops_quantizing(checkpoint, tmp_path):
+    command = [Path(sys.executable).with_name("rptq"), "quantize", checkpoint, "--samples", "4096"]
+    with subprocess.Popen([*command, "-o", tmp_path / "dir"], stderr=subprocess.PIPE) as process:
+        process.stderr.read(10)
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("generate ./absent Line", "absent does not exist"),
+        ("generate nobody/nothing Line", "the Hub did not supply it"),
+        ("compile ./absent -o new", "absent does not exist"),
+        ("eval {out} --text absent.txt", "cannot read absent.txt: No such file"),
+        ("quantize {float} -o new --calibration absent.txt", "cannot read absent.txt"),
+        ("quantize bare -o new", "cannot read bare/model.safetensors"),
+        ("quantize t5 -o new", "unsupported architecture 't5'"),
+        ("quantize {float} -o new --scheme w1a1", "unknown scheme 'w1a1'"),
+        ("quantize {out} -o new", "not a float checkpoint"),
+        ("compile {float} -o new", "quantize it first"),
+        ("generate {out} " + "e" * 151, "151 tokens do not fit in the model's context of 150"),
+        ("bench {out}", "512 tokens do not fit"),
+        ("generate foreign Line", "but this CPU lacks"),
+        ("generate newer Line", "has format version 99"),
+        ("generate {out} Line --scheme w8a8", "has scheme w4a8"),
+        ("generate {out} Line --top-p 0", "top-p is 0"),
+        ("generate {out} Line --temperature -1", "the temperature is -1"),
+        ("generate {out} Line --max-tokens many", "invalid integer value"),
+        ("inspect {float}", "not a quantized or compiled model"),
+    ],
+)
+def test_one_clear_line(arguments, message, checkpoint, quantized, compiled, tmp_path):
+    for name, family in (("t5", "t5"), ("bare", "gpt2")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text(json.dumps({"model_type": family}))
+    if "foreign" in arguments:
+        target = "aarch64" if platform.machine() == "x86_64" else "x86-64-v3"
+        rptq.compile(quantized, tmp_path / "foreign", target=target)
+    manifest = shutil.copytree(compiled, tmp_path / "newer") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
+
+    words = arguments.format(out=compiled, float=checkpoint).split()
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    done = tool("rptq", *words, check=False, cwd=tmp_path, env=offline)
+    assert done.returncode in (1, 2)
+    assert done.stdout == ""
+    [line] = done.stderr.splitlines()
+    assert line.startswith("error: ")
+    assert message in line

@@ -1,0 +1,128 @@
+"""Compiled models agree with the interpreter, however their tokens are fed."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import rptq
+from support import TARGETS, kl, tool, write_checkpoint
+
+BOUND = 0.002
+SHAPES = {
+    "odd-heads": {"heads": 3, "head_size": 7, "ffn": 65, "vocabulary": 63, "activation": "gelu"},
+    "equal": {"heads": 4, "head_size": 64, "ffn": 384, "vocabulary": 128, "context": 530},
+    "wide-heads": {"heads": 5, "head_size": 80, "ffn": 330, "activation": "gelu_new"},
+    "small-heads": {"heads": 9, "head_size": 16, "ffn": 127, "vocabulary": 129},
+}
+SETTINGS = [("best", "w4a8"), ("paper", "w4a8"), ("paper", "w8a8")]
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(shape, *setting) for shape in SHAPES for setting in SETTINGS],
+    ids="-".join,
+)
+def case(request, tmp_path_factory):
+    """A quantized model, a whole context of tokens, and the interpreter's logits for them."""
+    shape, recipe, scheme = request.param
+    folder = tmp_path_factory.mktemp("case")
+    source = write_checkpoint(folder / "float", seed=len(shape), **SHAPES[shape])
+    rptq.quantize(source, folder / "dir", recipe=recipe, scheme=scheme, samples=4)
+    interpreter = rptq.load(folder / "dir")
+    random = np.random.default_rng(0)
+    ids = random.integers(interpreter.vocabulary_size, size=interpreter.context_length)
+    logits = interpreter.logits(ids)
+    # Otherwise any logits would be within the bound.
+    assert kl(logits[1:], logits[:-1]) > 100 * BOUND
+    return folder / "dir", ids, logits
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_agrees_with_the_interpreter(case, target, tmp_path):
+    quantized, ids, expected = case
+    model = rptq.load(rptq.compile(quantized, tmp_path, target=target), threads=3)
+    at_once = model.logits(ids)
+    assert kl(expected, at_once) < BOUND
+
+    sequence = rptq.Sequence(model)
+    one_by_one = np.vstack([model.forward({sequence: [token]}) for token in ids])
+    assert kl(at_once, one_by_one) < BOUND
+
+    # Others of different lengths join and leave, and their pages are used again.
+    del sequence
+    sequence, pieces = rptq.Sequence(model), []
+    for piece in np.split(ids, [1, 4, 21, 63, 65, 130]):
+        before, after = rptq.Sequence(model), rptq.Sequence(model)
+        batch = {before: ids[-5:], sequence: piece, after: ids[: len(piece) + 2]}
+        logits = model.forward(batch, all_logits=True)
+        pieces.append(logits[5 : 5 + len(piece)])
+        assert kl(at_once[: len(piece) + 2], logits[5 + len(piece) :]) < BOUND
+    assert kl(at_once, np.vstack(pieces)) < BOUND
+
+    lengths = [1, 7, 64, 65, len(ids)]
+    last = model.forward({rptq.Sequence(model): ids[:length] for length in lengths})
+    assert kl(at_once[np.subtract(lengths, 1)], last) < BOUND
+
+
+def test_code_calls_no_maths_library(case, tmp_path):
+    tool("rptq-compile", case[0], "--emit", "asm", "-o", tmp_path / "code.s")
+    called = re.findall(
+        r"^\s(?:callq|bl)\s+\*?(\w+)", (tmp_path / "code.s").read_text(), re.MULTILINE
+    )
+    assert set(called) <= {"memcpy", "memmove", "memset"}
+
+
+def test_fusing_changes_no_logit(case, tmp_path):
+    quantized, ids, expected = case
+    (tmp_path / "model.weights.safetensors").symlink_to(quantized / "model.weights.safetensors")
+    tool("rptq-opt", quantized / "model.mlir", "--rptq-fuse", "-o", tmp_path / "fused.mlir")
+    assert "rptq.reorder" in (quantized / "model.mlir").read_text()
+    assert "rptq.reorder" not in (tmp_path / "fused.mlir").read_text()
+    np.testing.assert_array_equal(rptq.load(tmp_path / "fused.mlir").logits(ids), expected)
+
+
+def test_interpreter_continues_a_sequence(quantized):
+    model = rptq.load(quantized)
+    ids = np.arange(100) % 70
+    sequence = rptq.Sequence(model)
+    pieces = [model.forward({sequence: part}, all_logits=True) for part in np.split(ids, [1, 70])]
+    assert kl(model.logits(ids), np.vstack(pieces)) < BOUND
+
+
+def test_threads_share_a_model(compiled):
+    model = rptq.load(compiled)
+    inputs = [np.arange(length) % 70 for length in range(1, 150, 7)]
+    with ThreadPoolExecutor(4) as pool:
+        for ids, logits in zip(inputs, pool.map(model.logits, inputs), strict=True):
+            np.testing.assert_array_equal(logits, rptq.load(compiled, threads=1).logits(ids))
+
+
+def test_recompiling_over_an_open_model(checkpoint, quantized, tmp_path):
+    old = rptq.load(rptq.compile(quantized, tmp_path / "out"))
+    before = old.logits([1, 2, 3])
+    rptq.quantize(checkpoint, tmp_path / "paper", recipe="paper", samples=4)
+    new = rptq.load(rptq.compile(tmp_path / "paper", tmp_path / "out"))
+    assert kl(rptq.load(tmp_path / "paper").logits([1, 2, 3]), new.logits([1, 2, 3])) < BOUND
+    np.testing.assert_array_equal(old.logits([1, 2, 3]), before)
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [
+        ([], "empty"),
+        ([70], "token 70 is outside 0 to 69"),
+        ([-1], "token -1 is outside"),
+        ([2**32 + 1], "out of range"),
+        ([1.5], "integers"),
+        ([[1]], "flat"),
+        ([0] * 149, "151 tokens do not fit in the model's context of 150"),
+    ],
+)
+def test_refused_input_changes_no_sequence(compiled, ids, message):
+    model = rptq.load(compiled)
+    good, bad = rptq.Sequence(model), rptq.Sequence(model)
+    model.forward({good: [1], bad: [1, 2]})
+    with pytest.raises(rptq.Error, match=message):
+        model.forward({good: [2], bad: ids})
+    assert (len(good), len(bad)) == (1, 2)

@@ -1,0 +1,114 @@
+"""Both recipes on the real GPT-2, measured on the compiled model."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+import rptq
+from support import ROOT, tool
+
+pytestmark = pytest.mark.slow
+GPT2 = "openai-community/gpt2"
+DATA = Path(os.environ.get("RPTQ_DATA", ROOT.parent / "shared/data"))
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="no evaluation data: set RPTQ_DATA")
+
+
+def quantize(folder, recipe):
+    calibration = [DATA / "wikitext-2-raw/wiki.valid.raw", DATA / "c4/c4_sample.txt"]
+    return rptq.quantize(GPT2, folder, recipe=recipe, calibration=calibration)
+
+
+def evaluate(model, *options):
+    text = DATA / "wikitext-2-raw/wiki.test.raw"
+    protocol = ["--text", text, "--window", 1024, "--windows", 12, "--json"]
+    return json.loads(tool("rptq", "eval", model, *protocol, *options).stdout)
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    return quantize(tmp_path_factory.mktemp("paper"), "paper")
+
+
+@needs_data
+def test_float_perplexity():
+    assert evaluate(GPT2)["perplexity"] == pytest.approx(28.879, abs=0.001)
+
+
+@needs_data
+def test_best(tmp_path):
+    compiled = rptq.compile(quantize(tmp_path / "dir", "best"), tmp_path / "out")
+    assert sum(file.stat().st_size for file in compiled.iterdir()) <= 91e6
+    assert evaluate(compiled, "--against", GPT2)["kl"] <= 0.05
+
+
+@needs_data
+def test_paper(paper, tmp_path):
+    assert evaluate(rptq.compile(paper, tmp_path), "--against", GPT2)["kl"] <= 0.27
+
+
+def find_reorders(ir):
+    """The reorder of each layer's result, by the layer's name: its line's number and its order."""
+    names, found = {}, {}
+    for number, line in enumerate(ir.splitlines()):
+        if match := re.match(r' *(%\d+) = rptq.parameter "(.*)\.weight"', line):
+            names[match[1]] = match[2]
+        elif match := re.match(r" *(%\d+) = rptq.(?:linear|layer_norm) %\d+, (%\d+)", line):
+            names[match[1]] = names.get(match[2])
+        elif match := re.match(r" *(%\d+) = rptq.activation +\w+ (%\d+)", line):
+            names[match[1]] = names[match[2]]
+        elif match := re.search(r"rptq.reorder (%\d+) .*(#order\d*)>$", line):
+            found[names[match[1]]] = (number, match[2])
+    return found
+
+
+@needs_data
+def test_paper_reorders_every_site_and_none_survives(paper):
+    ir = (paper / "model.mlir").read_text()
+    reorders = find_reorders(ir)
+    for block in range(12):
+        for layer in ("attention_norm", "query", "key", "value", "ffn_norm", "fc1"):
+            _, alias = reorders[f"blocks.{block}.{layer}"]
+            order = json.loads(re.search(rf"^{alias} = #rptq.order<(.*)>", ir, re.MULTILINE)[1])
+            assert order != sorted(order)
+    fused = tool("rptq-opt", paper / "model.mlir", "--rptq-fuse-reorder", "--rptq-verify-orders")
+    assert "rptq.reorder" not in fused.stdout
+    assert fused.stderr == ""
+
+
+@needs_data
+def test_corrupt_orders_are_caught(paper):
+    def verify(lines):
+        passes = ["--rptq-fuse-reorder", "--rptq-verify-orders"]
+        done = tool("rptq-opt", *passes, input="\n".join(lines), check=False)
+        assert done.returncode == 1
+        return done.stderr
+
+    ir = (paper / "model.mlir").read_text()
+    reorders = find_reorders(ir)
+
+    # K takes V's order: in its reorder, its quantize, and the attention.
+    lines = ir.splitlines()
+    (at, right), (_, wrong) = reorders["blocks.3.key"], reorders["blocks.3.value"]
+    for number in (at, at + 1):
+        lines[number] = lines[number].replace(f"{right}>", f"{wrong}>")
+    attention = next(n for n in range(at, len(lines)) if "rptq.attention" in lines[n])
+    lines[attention] = f"{wrong}>".join(lines[attention].rsplit(f"{right}>", 1))
+    assert "breaks the QK constraint" in verify(lines)
+
+    lines = ir.splitlines()
+    at = next(n for n, line in enumerate(lines) if '"blocks.3.fc2.weight"' in line)
+    for number in (at, at + 2):
+        lines[number] = re.sub(
+            r"(768x3072x!\w+), (#order\d*)",
+            rf"\1, #rptq.matrix_order<rows = {wrong}, columns = \2>",
+            lines[number],
+        )
+    assert "breaks the row constraint" in verify(lines)
+
+
+def test_from_a_hub_name_to_text():
+    prompt = "Monday, Tuesday, Wednesday,"
+    done = tool("rptq", "generate", "distilbert/distilgpt2", prompt, "--max-tokens", 1)
+    assert done.stdout == f"{prompt} Thursday\n"

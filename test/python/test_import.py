@@ -1,0 +1,80 @@
+"""Imported models give the logits that transformers gives."""
+
+import shutil
+
+import numpy as np
+import pytest
+import rptq
+from safetensors.numpy import load_file, save_file
+from support import kl, tool, write_checkpoint
+
+LAYOUTS = [
+    "opt",
+    "opt-float16-sharded",
+    "opt-bfloat16",
+    "opt-gelu-untied",
+    "opt-no-bias",
+    "opt-no-final-norm",
+    "gpt2",
+    "gpt2-switches",
+]
+
+
+@pytest.fixture(scope="module")
+def tiny(oracle, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    oracle("tiny", folder)
+    return folder
+
+
+def assert_matches(model, folder):
+    expected = np.load(folder / "expected.npz")
+    logits = rptq.load(model).logits(expected["ids"])
+    np.testing.assert_allclose(logits, expected["logits"], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_interpreted_and_compiled_in_float(tiny, layout, tmp_path):
+    assert_matches(tiny / layout, tiny / layout)
+    tool("rptq-import", tiny / layout, "-o", tmp_path / "model.mlir")
+    assert_matches(rptq.compile(tmp_path / "model.mlir", tmp_path / "out"), tiny / layout)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_eight_bits_stay_close(tiny, layout, tmp_path):
+    """So the quantizer's rewrites of the weights keep each layout's meaning."""
+    rptq.quantize(tiny / layout, tmp_path / "dir", scheme="w8a8", samples=4)
+    expected = np.load(tiny / layout / "expected.npz")
+    model = rptq.load(rptq.compile(tmp_path / "dir", tmp_path / "out"))
+    assert kl(expected["logits"], model.logits(expected["ids"])) < 0.02
+
+
+@pytest.mark.parametrize("names", [["lm_head"], ["lm_head", "decoder.embed_tokens"]])
+def test_tied_table_under_other_names(tiny, names, tmp_path):
+    tensors = load_file(tiny / "opt/model.safetensors")
+    table = tensors.pop("model.decoder.embed_tokens.weight")
+    tensors = {name.removeprefix("model."): value for name, value in tensors.items()}
+    save_file(tensors | {f"{name}.weight": table for name in names}, tmp_path / "model.safetensors")
+    shutil.copy(tiny / "opt/config.json", tmp_path)
+    assert_matches(tmp_path, tiny / "opt")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda t: t.pop("layers.1.fc2.bias"), r"no tensor 'layers\.1\.fc2\.bias'"),
+        (lambda t: t.update({"layers.0.fc1.bias": np.ones(3)}), r"shape \[3\], but \[72\]"),
+        (lambda t: t["layers.1.fc1.weight"].put(5, np.nan), r"'blocks\.1\.fc1\.weight' holds NaN"),
+    ],
+)
+def test_bad_tensor_is_named(edit, message, tmp_path):
+    with pytest.raises(rptq.Error, match=message):
+        rptq.load(write_checkpoint(tmp_path, edit=edit))
+
+
+@pytest.mark.slow
+def test_real_gpt2_and_its_rewrite_as_opt(oracle, tmp_path):
+    oracle("gpt2", tmp_path)
+    assert_matches("openai-community/gpt2", tmp_path / "gpt2")
+    assert_matches(tmp_path / "opt", tmp_path / "opt")
+    assert_matches(tmp_path / "opt", tmp_path / "gpt2")

@@ -1,0 +1,114 @@
+import json
+import os
+import re
+
+import numpy as np
+import pytest
+import rptq
+from support import TEXT, folder_bytes, kl, tool, write_checkpoint
+
+IDS = np.random.default_rng(1).integers(70, size=150)
+
+
+@pytest.mark.parametrize("recipe", ["best", "paper"])
+def test_same_seed_gives_the_same_bytes(recipe, tmp_path):
+    """On one CPU as on all, with matrices large enough to be shared among threads."""
+    source = write_checkpoint(tmp_path / "float", heads=2, head_size=32, ffn=800)
+
+    def build(name, seed, **options):
+        arguments = ["--recipe", recipe, "--samples", 3, "--seed", seed]
+        tool("rptq-quantize", source, "-o", tmp_path / name, *arguments, **options)
+        compiled = rptq.compile(tmp_path / name, tmp_path / f"{name}.out")
+        return folder_bytes(tmp_path / name), folder_bytes(compiled)
+
+    one_cpu = {min(os.sched_getaffinity(0))}
+    first = build("first", 5)
+    assert build("again", 5, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)) == first
+    assert build("other", 6)[1]["weights.bin"] != first[1]["weights.bin"]
+
+
+@pytest.mark.parametrize("recipe", ["best", "paper"])
+def test_error_is_small_and_falls_with_more_bits(recipe, tmp_path):
+    # Wide enough that the paper's 32 clusters do not give each weight a scale of its own.
+    checkpoint = write_checkpoint(tmp_path / "float", heads=4, head_size=64, ffn=512)
+    reference = rptq.load(checkpoint).logits(IDS)
+    # On other tokens the paper's static ranges clip, at any width of the weights.
+    np.savetxt(tmp_path / "ids", IDS, fmt="%d")
+
+    def error(scheme):
+        options = ["--scheme", scheme, "--recipe", recipe, "--calibration", tmp_path / "ids"]
+        tool("rptq-quantize", checkpoint, "-o", tmp_path / "dir", "--samples", 1, *options)
+        return kl(reference, rptq.load(tmp_path / "dir").logits(IDS))
+
+    assert 2 * error("w8a8") < error("w4a8") < 0.05
+
+
+def test_weights_are_packed(tmp_path):
+    def size(ffn):
+        source = write_checkpoint(tmp_path / "float", heads=2, head_size=64, ffn=ffn)
+        compiled = rptq.compile(
+            rptq.quantize(source, tmp_path / "dir", samples=1), tmp_path / "out"
+        )
+        files = [tmp_path / "dir/model.weights.safetensors", compiled / "weights.bin"]
+        return np.array([file.stat().st_size for file in files])
+
+    bits = 8 * (size(1152) - size(128)) / (2 * 2 * 128 * 1024)
+    assert ((bits > 4) & (bits < 4.4)).all()
+
+
+@pytest.mark.parametrize("recipe", ["best", "paper"])
+def test_degenerate_model_and_text(recipe, tmp_path):
+    def flatten(tensors):
+        tensors["layers.0.fc1.weight"][:] = 0
+        tensors["layers.0.fc1.bias"][:] = -1
+        tensors["layers.1.self_attn.v_proj.weight"][:16] = 0
+        tensors["layers.1.self_attn_layer_norm.weight"][:5] = 0
+
+    source = write_checkpoint(tmp_path / "float", edit=flatten)
+    (tmp_path / "text").write_text("e" * 400)
+    options = {"recipe": recipe, "calibration": tmp_path / "text", "samples": 2}
+    quantized = rptq.quantize(source, tmp_path / "dir", **options)
+    notes = json.loads((quantized / "manifest.json").read_text())["quantization"]["notes"]
+    assert "blocks.0.fc2: the Hessian was singular, so weights were rounded to nearest" in notes
+    logits = rptq.load(rptq.compile(quantized, tmp_path / "out")).logits(IDS)
+    assert kl(rptq.load(quantized).logits(IDS), logits) < 0.002
+
+
+def test_overflowing_activation_is_named(tmp_path):
+    def inflate(tensors):
+        tensors["layers.1.fc1.weight"][:] = 3e38
+
+    source = write_checkpoint(tmp_path / "float", edit=inflate)
+    (tmp_path / "text").write_text(TEXT)
+    with pytest.raises(rptq.Error, match=re.escape("'blocks.1.fc1' holds NaN or infinity")):
+        rptq.quantize(source, tmp_path / "dir", calibration=tmp_path / "text")
+    assert not (tmp_path / "dir").exists()
+
+
+def test_short_texts_are_pooled_or_refused(checkpoint, tmp_path):
+    files = [tmp_path / "a", tmp_path / "b"]
+    for file in files:
+        file.write_text(TEXT[:100])
+    with pytest.raises(rptq.Error, match="has 200 tokens, but 2 samples of 150 need 300"):
+        rptq.quantize(checkpoint, tmp_path / "dir", calibration=files, samples=2)
+    assert rptq.quantize(checkpoint, tmp_path / "dir", calibration=files, samples=1).is_dir()
+
+
+def test_text_as_windows_saves_it(checkpoint, tmp_path):
+    def quantize(data):
+        (tmp_path / "text").write_bytes(data)
+        return folder_bytes(
+            rptq.quantize(checkpoint, tmp_path / "dir", calibration=tmp_path / "text")
+        )
+
+    assert quantize(TEXT.replace("\n", "\r\n").encode("utf-8-sig")) == quantize(TEXT.encode())
+    with pytest.raises(rptq.Error, match="is not UTF-8"):
+        quantize(TEXT.encode("utf-16"))
+
+
+def test_checkpoint_is_never_overwritten(tmp_path):
+    source = write_checkpoint(tmp_path)
+    before = folder_bytes(source)
+    with pytest.raises(rptq.Error, match="will not replace"):
+        rptq.quantize(source, source)
+    assert folder_bytes(source) == before

@@ -1,0 +1,71 @@
+//===- CAPITest.cpp - Sampling and scoring --------------------------------===//
+
+#include "rptq/Runtime/Handles.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+using namespace rptq_runtime;
+
+extern "C" int32_t sampleGreedilyFromC(const float *logits, int64_t count);
+
+static std::vector<float> toLogits(std::vector<float> probabilities) {
+  for (float &value : probabilities)
+    value = std::log(value) - 100;
+  return probabilities;
+}
+
+static void expectShares(float temperature, float topP,
+                         const std::vector<double> &expected) {
+  constexpr int kDraws = 20000;
+  std::vector<float> logits = toLogits({0.1F, 0.5F, 0.15F, 0.25F});
+  auto sampler =
+      openHandle<rptq_sampler>(rptq_sampler_open, temperature, topP, 7);
+  std::vector<double> shares(logits.size());
+  for (int draw = 0; draw < kDraws; ++draw) {
+    int32_t token = 0;
+    ASSERT_EQ(rptq_sample(sampler.get(), logits.data(), 4, &token), 0);
+    shares[token] += 1.0 / kDraws;
+  }
+  // Four standard errors, and none for a token that is ruled out.
+  for (size_t i = 0; i < shares.size(); ++i)
+    EXPECT_NEAR(shares[i], expected[i], 4 * std::sqrt(expected[i] / kDraws));
+}
+
+TEST(Sampler, FollowsTheProbabilities) {
+  expectShares(1, 1, {0.1, 0.5, 0.15, 0.25});
+}
+
+TEST(Sampler, HalfTheTemperatureSquaresThem) {
+  expectShares(0.5F, 1,
+               {0.01 / 0.345, 0.25 / 0.345, 0.0225 / 0.345, 0.0625 / 0.345});
+}
+
+TEST(Sampler, TopPKeepsTheFewestThatReachIt) {
+  expectShares(1, 0.7F, {0, 2.0 / 3, 0, 1.0 / 3});
+  expectShares(1, 0.01F, {0, 1, 0, 0});
+}
+
+TEST(Sampler, GreedyTakesTheFirstOfTheLargest) {
+  std::vector<float> logits = {-3, 2, 2, 5};
+  EXPECT_EQ(sampleGreedilyFromC(logits.data(), 4), 3);
+  EXPECT_EQ(sampleGreedilyFromC(logits.data(), 3), 1);
+}
+
+TEST(Sampler, RefusesNaN) {
+  std::vector<float> logits = {1, NAN, 0};
+  EXPECT_EQ(sampleGreedilyFromC(logits.data(), 3), -1);
+  EXPECT_STREQ(rptq_last_error(), "the logits hold NaN or infinity");
+}
+
+TEST(Scoring, MatchesTheFormulas) {
+  std::vector<float> p = toLogits({0.5F, 0.5F, 0.9F, 0.1F});
+  std::vector<float> q = toLogits({0.25F, 0.75F, 0.9F, 0.1F});
+  std::vector<int32_t> targets = {1, 0};
+  double sum = 0;
+  ASSERT_EQ(rptq_cross_entropy(q.data(), targets.data(), 2, 2, &sum), 0);
+  EXPECT_NEAR(sum, -std::log(0.75) - std::log(0.9), 1e-5);
+  ASSERT_EQ(rptq_divergence(p.data(), q.data(), 2, 2, &sum), 0);
+  EXPECT_NEAR(sum, 0.5 * std::log(2) + 0.5 * std::log(2.0 / 3), 1e-5);
+}

@@ -1,0 +1,57 @@
+//===- FilesTest.cpp - Folders appear whole, and spare others -------------===//
+
+#include "TemporaryFolder.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+namespace {
+struct FolderTest : InTemporaryFolder {
+  static void put(const Path &path, StringRef text) {
+    llvm::cantFail(writeFile(path, [&](raw_ostream &os) { os << text; }));
+  }
+  static std::string get(const Path &path) {
+    return llvm::cantFail(readFile(path))->getBuffer().str();
+  }
+
+  std::string write(StringRef text, bool fails = false) {
+    return getMessage(writeFolder(folder / "out", "kind", [&](const Path &to) {
+      put(to / "data", text);
+      put(to / "manifest.json", R"({"format": "kind", "files": ["data"]})");
+      return fails ? makeError("failed") : Error(Error::success());
+    }));
+  }
+
+  int64_t countEntries() const {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+  }
+};
+} // namespace
+
+TEST_F(FolderTest, ReplacesItsOwn) {
+  ASSERT_EQ(write("old"), "");
+  ASSERT_EQ(write("new"), "");
+  EXPECT_EQ(get(folder / "out/data"), "new");
+  EXPECT_EQ(countEntries(), 1);
+}
+
+TEST_F(FolderTest, FailureLeavesTheEarlierOne) {
+  ASSERT_EQ(write("old"), "");
+  ASSERT_EQ(write("new", /*fails=*/true), "failed");
+  EXPECT_EQ(get(folder / "out/data"), "old");
+  EXPECT_EQ(countEntries(), 1);
+}
+
+TEST_F(FolderTest, SparesFilesThatItDidNotWrite) {
+  ASSERT_EQ(write("old"), "");
+  put(folder / "out/notes", "mine");
+  EXPECT_TRUE(StringRef(write("new")).contains("notes in it is not part of"));
+  EXPECT_EQ(get(folder / "out/notes"), "mine");
+  EXPECT_EQ(get(folder / "out/data"), "old");
+}
+
+TEST_F(FolderTest, SparesAFileOfTheSameName) {
+  put(folder / "out", "mine");
+  EXPECT_TRUE(StringRef(write("new")).contains("Not a directory"));
+  EXPECT_EQ(get(folder / "out"), "mine");
+}

@@ -1,0 +1,117 @@
+//===- GPTQTest.cpp - Fitting and rounding a layer ------------------------===//
+
+#include "Quantize/GPTQ.h"
+#include "Quantize/Layer.h"
+#include "rptq/Interpreter/MatrixProduct.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+namespace {
+struct GPTQTest : testing::Test {
+  static constexpr int64_t kRows = 150;
+  static constexpr int64_t kColumns = 77;
+
+  GPTQTest() {
+    context.loadDialect<RPTQDialect>();
+    type = RankedTensorType::get(
+        {kRows, kColumns},
+        QuantizedType::get(&context, 4, Scaling::Stored, {5, 40, 32}));
+  }
+
+  Matrix draw(int64_t rows, int64_t columns) {
+    Matrix matrix(rows, columns);
+    for (float &value : matrix.flat())
+      value = std::normal_distribution<float>()(random);
+    return matrix;
+  }
+
+  Matrix apply(const Matrix &layer) const {
+    return multiply(view(input), view(layer).transposed());
+  }
+
+  static double getError(const Matrix &actual, const Matrix &expected) {
+    double sum = 0;
+    for (auto [a, b] : llvm::zip_equal(actual.flat(), expected.flat()))
+      sum += (a - b) * (a - b);
+    return sum;
+  }
+
+  double getError(Weight rounded) const {
+    return getError(apply(std::move(rounded).dequantize()), apply(weight));
+  }
+
+  MLIRContext context;
+  RankedTensorType type;
+  std::mt19937 random{1}; // NOLINT(bugprone-random-generator-seed)
+  Matrix weight = draw(kRows, kColumns);
+  /// Its channels are mixes of fewer sources, and so are correlated.
+  const Matrix input = multiply(view(draw(500, 30)), view(draw(30, kColumns)));
+  Matrix noFactors;
+  WeightedRows rows{input, noFactors, /*centre=*/false};
+  Hessian hessian{rows};
+};
+} // namespace
+
+TEST_F(GPTQTest, FactorInvertsTheDampedHessian) {
+  const Matrix factor = *hessian.factorInverse(0.1F);
+  Matrix damped = multiply(view(input).transposed(), view(input));
+  float trace = 0;
+  for (int64_t i = 0; i < kColumns; ++i)
+    trace += damped(i, i);
+  for (int64_t i = 0; i < kColumns; ++i)
+    damped(i, i) += 0.1F * trace / kColumns;
+
+  Matrix product = multiply(
+      view(multiply(view(factor).transposed(), view(factor))), view(damped));
+  for (int64_t i = 0; i < kColumns; ++i) {
+    for (int64_t j = 0; j < kColumns; ++j) {
+      ASSERT_NEAR(product(i, j), i == j, 1e-4);
+      ASSERT_TRUE(j >= i || factor(i, j) == 0);
+    }
+  }
+}
+
+TEST_F(GPTQTest, PlainRoundingIsWithinHalfAStep) {
+  Weight rounded = roundWeight(weight, type, {}, /*clips=*/false);
+  Matrix values = Weight(rounded).dequantize();
+  for (int64_t i = 0; i < kRows; ++i)
+    for (int64_t j = 0; j < kColumns; ++j)
+      ASSERT_LE(std::abs(values(i, j) - weight(i, j)),
+                0.5001F * rounded.scales(i, (j >= 5) + (j >= 45)));
+}
+
+TEST_F(GPTQTest, BeatsPlainRounding) {
+  double plain = getError(roundWeight(weight, type, {}, false));
+  EXPECT_LT(getError(roundWeight(weight, type, {}, true)), plain);
+  EXPECT_LT(
+      getError(roundWeight(weight, type, *hessian.factorInverse(0.01F), false)),
+      plain / 2);
+}
+
+TEST_F(GPTQTest, FittingMovesTowardTheTarget) {
+  const Matrix target = apply(draw(kRows, kColumns));
+  double before = getError(apply(weight), target);
+  fitWeight(weight, rows, hessian, {target, noFactors, /*centre=*/false});
+  EXPECT_LT(getError(apply(weight), target), before / 4);
+}
+
+TEST_F(GPTQTest, SingularHessianFallsBackAndSaysSo) {
+  Recipe recipe = llvm::cantFail(Recipe::get("paper"));
+  const Matrix zeros(10, kColumns);
+  LayerQuantizer layers(recipe, zeros, {});
+  EXPECT_TRUE(layers.getNote().ends_with("rounded to nearest"));
+  Matrix bias(1, kRows);
+  EXPECT_EQ(layers.quantize(weight, bias, type, {}).codes.flat(),
+            roundWeight(weight, type, {}, false).codes.flat());
+}
+
+TEST_F(GPTQTest, ZeroWeightsStayZero) {
+  Weight rounded = roundWeight(Matrix(kRows, kColumns), type,
+                               *hessian.factorInverse(0.01F), true);
+  EXPECT_EQ(getMagnitude(std::move(rounded).dequantize().flat()), 0);
+}
