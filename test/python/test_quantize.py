@@ -32,12 +32,14 @@ def test_error_is_small_and_falls_with_more_bits(recipe, tmp_path):
     # Wide enough that the paper's 32 clusters do not give each weight a scale of its own.
     checkpoint = write_checkpoint(tmp_path / "float", heads=4, head_size=64, ffn=512)
     reference = rptq.load(checkpoint).logits(IDS)
-    # On other tokens the paper's static ranges clip, at any width of the weights.
-    np.savetxt(tmp_path / "ids", IDS, fmt="%d")
+    # On new tokens the paper's static ranges clip, which would hide the weights' error.
+    others = np.random.default_rng(2).integers(70, size=(32, 150))
+    samples = others if recipe == "best" else IDS[None]
+    np.savetxt(tmp_path / "ids", samples, fmt="%d")
 
     def error(scheme):
         options = ["--scheme", scheme, "--recipe", recipe, "--calibration", tmp_path / "ids"]
-        tool("rptq-quantize", checkpoint, "-o", tmp_path / "dir", "--samples", 1, *options)
+        tool("rptq-quantize", checkpoint, "-o", tmp_path / "dir", "--samples", len(samples), *options)
         return kl(reference, rptq.load(tmp_path / "dir").logits(IDS))
 
     assert 2 * error("w8a8") < error("w4a8") < 0.05
