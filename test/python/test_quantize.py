@@ -39,7 +39,9 @@ def test_error_is_small_and_falls_with_more_bits(recipe, tmp_path):
 
     def error(scheme):
         options = ["--scheme", scheme, "--recipe", recipe, "--calibration", tmp_path / "ids"]
-        tool("rptq-quantize", checkpoint, "-o", tmp_path / "dir", "--samples", len(samples), *options)
+        tool(
+            "rptq-quantize", checkpoint, "-o", tmp_path / "dir", "--samples", len(samples), *options
+        )
         return kl(reference, rptq.load(tmp_path / "dir").logits(IDS))
 
     assert 2 * error("w8a8") < error("w4a8") < 0.05
