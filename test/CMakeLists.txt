@@ -1,5 +1,7 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
+add_subdirectory(Emulator)
+
 find_package(GTest REQUIRED)
 add_executable(rptq-unit-tests
   unit/CAPITest.cpp

@@ -7,10 +7,11 @@
 
 #include <getopt.h>
 
-#include <array>
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <iostream>
 #include <optional>
 
@@ -23,8 +24,12 @@ prints a row of output for each row of input.
 
   --expect FILE    Compare the output with FILE instead of printing it
   --tolerance X    The largest difference allowed (default 0)
+  --step N         Feed the input N rows at a time
   --generate N     Print N more token ids instead, each the likeliest
   --threads N      For a compiled model (default: each usable CPU)
+
+With --bench in place of --input, times a compiled model as `rptq bench` does,
+by --prompt N, --generate N, --depth N and --batch N, and prints JSON.
 )";
 
 namespace {
@@ -33,15 +38,12 @@ struct Options {
   std::string input;
   std::string expected;
   float tolerance = 0;
-  int64_t generate = 0;
+  int64_t step = 0;
+  bool benches = false;
+  rptq_load load = {.prompt = 512, .generate = 0, .depth = 0, .batch = 1};
   int32_t threads = 0;
 };
 } // namespace
-
-static void check(bool succeeded) {
-  if (!succeeded)
-    fail(rptq_last_error());
-}
 
 template <typename T>
 static T parseNumber(const std::string &word, const std::string &source) {
@@ -66,44 +68,56 @@ static std::vector<T> readNumbers(const std::string &path) {
 
 /// Nothing if the user asked for help.
 static std::optional<Options> parseOptions(int argc, char **argv) {
-  static constexpr std::array<option, 7> kOptions = {
-      {{"input", required_argument, nullptr, 'i'},
-       {"expect", required_argument, nullptr, 'e'},
-       {"tolerance", required_argument, nullptr, 't'},
-       {"generate", required_argument, nullptr, 'g'},
-       {"threads", required_argument, nullptr, 'j'},
-       {"help", no_argument, nullptr, 'h'},
-       {}}};
   Options options;
+  std::optional<int64_t> generate;
+  bool helps = false;
+  auto into = []<typename T>(T &field) {
+    return [&field](const std::string &flag) {
+      if constexpr (std::is_arithmetic_v<T>)
+        field = parseNumber<T>(optarg, flag);
+      else
+        field = optarg;
+    };
+  };
+  struct Flag {
+    const char *name;
+    std::function<void(const std::string &flag)> set;
+    int takes = required_argument;
+  };
+  std::vector<Flag> flags = {
+      {"input", into(options.input)},
+      {"expect", into(options.expected)},
+      {"tolerance", into(options.tolerance)},
+      {"step", into(options.step)},
+      {"generate",
+       [&](const std::string &flag) { into(generate.emplace())(flag); }},
+      {"threads", into(options.threads)},
+      {"prompt", into(options.load.prompt)},
+      {"depth", into(options.load.depth)},
+      {"batch", into(options.load.batch)},
+      {"bench", [&](const std::string &) { options.benches = true; },
+       no_argument},
+      {"help", [&](const std::string &) { helps = true; }, no_argument}};
+
+  std::vector<option> table(flags.size() + 1);
+  std::ranges::transform(flags, table.begin(), [](const Flag &flag) {
+    return option{flag.name, flag.takes, nullptr, 0};
+  });
   opterr = 0;
-  while (true) {
-    switch (getopt_long(argc, argv, "h", kOptions.data(), nullptr)) {
-    case 'i':
-      options.input = optarg;
-      break;
-    case 'e':
-      options.expected = optarg;
-      break;
-    case 't':
-      options.tolerance = parseNumber<float>(optarg, "--tolerance");
-      break;
-    case 'g':
-      options.generate = parseNumber<int64_t>(optarg, "--generate");
-      break;
-    case 'j':
-      options.threads = parseNumber<int32_t>(optarg, "--threads");
-      break;
-    case 'h':
-      return std::nullopt;
-    case -1:
-      if (optind + 1 != argc || options.input.empty())
-        fail("expected a model and --input; see --help");
-      options.model = argv[optind];
-      return options;
-    default:
+  int index = 0;
+  for (int found = 0;
+       (found = getopt_long(argc, argv, "", table.data(), &index)) != -1;) {
+    if (found != 0)
       fail("bad option '", argv[optind - 1], "'; see --help");
-    }
+    flags[index].set(std::string("--") + flags[index].name);
   }
+  if (helps)
+    return std::nullopt;
+  if (optind + 1 != argc || options.input.empty() != options.benches)
+    fail("expected a model, and --input or --bench; see --help");
+  options.model = argv[optind];
+  options.load.generate = generate.value_or(options.benches ? 128 : 0);
+  return options;
 }
 
 static void compare(const std::vector<float> &actual, int64_t width,
@@ -152,7 +166,7 @@ static void run(rptq_model *model, const Options &options) {
     request.input = tokens.data();
     request.rows = std::ssize(tokens);
   } else {
-    if (options.generate > 0)
+    if (options.load.generate > 0)
       fail("--generate needs a model that takes tokens");
     floats = readNumbers<float>(options.input);
     if (floats.size() % shape.input_width != 0)
@@ -161,15 +175,25 @@ static void run(rptq_model *model, const Options &options) {
     request.input = floats.data();
     request.rows = std::ssize(floats) / shape.input_width;
   }
-  if (options.generate > 0) {
-    generate(model, request, options.generate);
+  if (options.load.generate > 0) {
+    generate(model, request, options.load.generate);
     return;
   }
 
-  request.wanted = request.rows;
   std::vector<float> output(std::min(request.rows, shape.context_length) *
                             shape.output_width);
-  check(rptq_forward(model, &request, 1, output.data()) == 0);
+  int64_t rows = request.rows;
+  int64_t rowBytes = 4 * std::max<int64_t>(shape.input_width, 1);
+  int64_t done = 0;
+  do {
+    request.rows = request.wanted =
+        options.step > 0 ? std::min(options.step, rows - done) : rows;
+    check(rptq_forward(model, &request, 1,
+                       output.data() + done * shape.output_width) == 0);
+    request.input =
+        static_cast<const char *>(request.input) + request.rows * rowBytes;
+    done += request.rows;
+  } while (done < rows);
   if (!options.expected.empty()) {
     compare(output, shape.output_width, options);
     return;
@@ -179,12 +203,25 @@ static void run(rptq_model *model, const Options &options) {
     std::cout << output[i] << ((i + 1) % shape.output_width ? ' ' : '\n');
 }
 
+static void bench(const Options &options) {
+  double prefill = 0;
+  double decode = 0;
+  check(rptq_bench(options.model.c_str(), options.threads, &options.load,
+                   &prefill, &decode) == 0);
+  std::cout << R"({"prefill_tokens_per_second": )" << prefill
+            << R"(, "decode_tokens_per_second": )" << decode << "}\n";
+}
+
 int rptq_runtime::runMain(int argc, char **argv,
                           decltype(rptq_model_open) *open) {
   int status = guard([&] {
     std::optional<Options> options = parseOptions(argc, argv);
     if (!options) {
       std::cout << "usage: " << argv[0] << kUsage;
+      return;
+    }
+    if (options->benches) {
+      bench(*options);
       return;
     }
     auto model =

@@ -14,7 +14,8 @@ int main(int argc, char **argv) {
                               cl::value_desc("OUT"), cl::cat(own));
   cl::opt<std::string> target(
       "target", cl::init("host"),
-      cl::desc("host, x86-64-v3, x86-64-v4, x86-64-v4-vnni or aarch64"),
+      cl::desc("host, x86-64-v3, x86-64-v4, x86-64-v4-vnni, aarch64, sm_80, "
+               "sm_89 or sm_90a"),
       cl::cat(own));
   cl::opt<std::string> weights(
       "weights",
@@ -23,9 +24,15 @@ int main(int argc, char **argv) {
   cl::opt<Emit> form(
       "emit", cl::init(Emit::Folder),
       cl::desc("Write the kernels as one file instead"),
-      cl::values(clEnumValN(Emit::MLIR, "mlir", "In the vector dialect"),
+      cl::values(clEnumValN(Emit::MLIR, "mlir", "In the vector or gpu dialect"),
                  clEnumValN(Emit::LLVM, "llvm", "As optimized LLVM IR"),
-                 clEnumValN(Emit::Assembly, "asm", "As assembly")),
+                 clEnumValN(Emit::Assembly, "asm", "As assembly"),
+                 clEnumValN(Emit::Assembly, "ptx", "The same, for a GPU"),
+                 clEnumValN(Emit::Cubin, "cubin", "Assembled for a GPU")),
+      cl::cat(own));
+  cl::opt<bool> noWeights(
+      "no-weights",
+      cl::desc("Leave the weights out; bench then uses random ones"),
       cl::cat(own));
   llvm::ExitOnError check =
       startTool(argc, argv, "Compiles a model for the runtime\n", own);
@@ -33,5 +40,6 @@ int main(int argc, char **argv) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Model model =
       check(Model::read(input.getValue(), &context, weights.getValue()));
-  check(compile(std::move(model), target, output.getValue(), form));
+  check(
+      compile(std::move(model), output.getValue(), {target, form, !noWeights}));
 }

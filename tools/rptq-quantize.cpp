@@ -3,6 +3,7 @@
 #include "Tool.h"
 #include "rptq/Workflow/QuantizeCheckpoint.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
 
 using namespace mlir::rptq;
 namespace cl = llvm::cl;
@@ -30,8 +31,10 @@ static bool printProgress(const char *stage, double done, double secondsLeft) {
 int main(int argc, char **argv) {
   const QuantizeOptions defaults;
   cl::OptionCategory own("Options");
-  cl::opt<std::string> input(cl::Positional, cl::Required,
-                             cl::desc("<checkpoint folder>"), cl::cat(own));
+  cl::opt<std::string> input(
+      cl::Positional, cl::Required,
+      cl::desc("<checkpoint folder, or config.json for IR with no weights>"),
+      cl::cat(own));
   cl::opt<std::string> output("o", cl::Required, cl::desc("Where to write"),
                               cl::value_desc("DIR"), cl::cat(own));
   cl::opt<std::string> scheme("scheme", cl::init(defaults.scheme),
@@ -49,6 +52,14 @@ int main(int argc, char **argv) {
                          cl::desc("For samples and k-means"), cl::cat(own));
   llvm::ExitOnError check =
       startTool(argc, argv, "Quantizes a checkpoint\n", own);
+
+  if (llvm::sys::fs::is_regular_file(input)) {
+    if (recipe != defaults.recipe)
+      check(
+          makeError("the '{0}' recipe needs a checkpoint", recipe.getValue()));
+    check(quantizeShapes(input.getValue(), output.getValue(), scheme));
+    return 0;
+  }
 
   // A copy, since linking resets every option.
   QuantizeOptions options = {

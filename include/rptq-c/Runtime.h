@@ -37,7 +37,8 @@ typedef struct rptq_shape {
 } rptq_shape;
 
 /// Opens a folder that the compiler wrote, and runs the code in it. With 0
-/// `threads`, uses each CPU that the process may run on.
+/// `threads`, uses each CPU that the process may run on. A model for a GPU runs
+/// on the first that the CUDA driver shows.
 int rptq_model_open(const char *path, int32_t threads, rptq_model **model);
 /// The model's memory is freed once its sequences are closed too.
 void rptq_model_close(rptq_model *model);
@@ -62,6 +63,21 @@ typedef struct rptq_request {
 /// no sequence has changed.
 int rptq_forward(rptq_model *model, const rptq_request *requests, int64_t count,
                  float *output);
+
+typedef struct rptq_load {
+  /// The tokens to prefill, and to decode greedily. Either may be 0.
+  int64_t prompt;
+  int64_t generate;
+  /// Each load runs on `batch` sequences that already hold `depth` tokens.
+  int64_t depth;
+  int64_t batch;
+} rptq_load;
+
+/// Times a compiled model on random tokens, and gives the tokens a second of
+/// each load: the median of five runs, after one to warm up. A model that was
+/// compiled without weights gets random ones.
+int rptq_bench(const char *path, int32_t threads, const rptq_load *load,
+               double *prefill, double *decode);
 
 /// A `temperature` of 0 takes the likeliest token. Otherwise tokens are drawn
 /// from the fewest whose probabilities reach `top_p`.

@@ -31,5 +31,6 @@ rptq_tablegen(Dialect/RPTQ/IR/RPTQOps.td
 rptq_tablegen(Dialect/RPTQ/Transforms/Passes.td
   Passes.h.inc "-gen-pass-decls -name RPTQ")
 rptq_tablegen(Codegen/CPU/Passes.td Passes.h.inc "-gen-pass-decls -name CPU")
+rptq_tablegen(Codegen/GPU/Passes.td Passes.h.inc "-gen-pass-decls -name GPU")
 
 add_public_tablegen_target(RPTQIncGen)

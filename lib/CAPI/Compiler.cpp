@@ -43,7 +43,7 @@ int rptq_quantize(const char *checkpoint, const char *output,
 int rptq_compile(const char *input, const char *output, const char *target) {
   return guard([&] {
     MLIRContext context(MLIRContext::Threading::DISABLED);
-    check(compile(check(Model::read(input, &context)), target, output));
+    check(compile(check(Model::read(input, &context)), output, {target}));
   });
 }
 

@@ -1,20 +1,33 @@
 add_rptq_library(RPTQCodegenCommon
+  Common/AppendKernel.cpp
+  Common/CachePage.cpp
   Common/DotInstruction.cpp
   Common/Emitter.cpp
   Common/Expr.cpp
   Common/Kernel.cpp
+  Common/Linear.cpp
   Common/Math.cpp
   Common/PanelLayout.cpp
+  Common/Plan.cpp
   Common/Program.cpp
+  Common/RowKernel.cpp
   Common/RowLayout.cpp
   LINK RPTQModel)
 
 add_rptq_library(RPTQCodegenCPU
-  CPU/AppendKernel.cpp
   CPU/AttentionKernel.cpp
   CPU/ConvertToVector.cpp
   CPU/LinearKernel.cpp
   CPU/PackKernelArguments.cpp
-  CPU/RowKernel.cpp
   CPU/Target.cpp
+  LINK RPTQCodegenCommon)
+
+add_rptq_library(RPTQCodegenGPU
+  GPU/AttentionKernel.cpp
+  GPU/BlockEmitter.cpp
+  GPU/ConvertToGPU.cpp
+  GPU/ConvertToNVVM.cpp
+  GPU/LinearKernel.cpp
+  GPU/LinearProduct.cpp
+  GPU/WarpTile.cpp
   LINK RPTQCodegenCommon)

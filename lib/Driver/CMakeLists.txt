@@ -2,4 +2,5 @@ add_rptq_library(RPTQDriver
   Compile.cpp
   MachineCode.cpp
   Pipelines.cpp
-  LINK RPTQCodegenCPU RPTQTransforms lldCommon lldELF)
+  Toolchain.cpp
+  LINK RPTQCodegenCPU RPTQCodegenGPU RPTQTransforms lldCommon lldELF)

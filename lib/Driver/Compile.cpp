@@ -2,12 +2,9 @@
 
 #include "rptq/Driver/Compile.h"
 
-#include "MachineCode.h"
-#include "rptq/Codegen/CPU/Passes.h"
-#include "rptq/Codegen/Common/Program.h"
+#include "Toolchain.h"
 #include "rptq/Driver/Pipelines.h"
 #include "rptq/Runtime/ManifestJson.h"
-#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -20,72 +17,73 @@ static Error runPipeline(ModuleOp module,
                             [&] { return pm.run(module); });
 }
 
-static Expected<std::string> emitKernels(ModuleOp fused,
-                                         const CPUTarget &target, Emit form) {
-  OwningOpRef<ModuleOp> module = fused.clone();
-  if (Error error = runPipeline(*module, [&](OpPassManager &pm) {
-        buildCPUKernelsPipeline(pm, target.name);
-        if (form != Emit::MLIR)
-          buildCPUToLLVMPipeline(pm);
-      }))
-    return error;
-  if (form != Emit::MLIR)
-    return emitMachineCode(*module, target, form);
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  module->print(os, OpPrintingFlags().printNameLocAsPrefix());
-  return text;
+static Error writeKernels(ModuleOp kernels, const Toolchain &toolchain,
+                          Emit form, const Path &output) {
+  if (form == Emit::MLIR)
+    return writeFile(output, [&](raw_ostream &os) {
+      kernels.print(os, OpPrintingFlags().printNameLocAsPrefix());
+    });
+  Expected<std::string> bytes = toolchain.emit(kernels, form);
+  if (!bytes)
+    return bytes.takeError();
+  return writeFile(output, [&](raw_ostream &os) { os << *bytes; });
 }
 
 static Error fillFolder(const Path &folder, const Model &model,
-                        const CPUTarget &target) {
-  Expected<std::string> object =
-      emitKernels(*model.module, target, Emit::Folder);
-  if (!object)
-    return object.takeError();
-  // Emitting the kernels planned this already, so it cannot fail.
-  Program program = *planCPUProgram(*model.module, target);
-  Manifest &manifest = program.manifest;
-  manifest.target = target.name;
-  manifest.features = target.features;
-  // dlopen() knows libraries by path, so other code must have another name, or
-  // a process that has the old model open would get that again.
-  manifest.code =
-      llvm::formatv("kernels-{0:x-16}.so", llvm::xxh3_64bits(*object));
+                        ModuleOp kernels, const Toolchain &toolchain,
+                        bool withWeights) {
+  Program program = toolchain.plan(*model.module);
+  program.manifest.hasWeights = withWeights;
+  if (Error error = toolchain.writeCode(kernels, folder, program.manifest))
+    return error;
+  auto writeConstants = [&](Space space, const char *name) {
+    return writeFile(folder / name, [&](raw_ostream &os) {
+      program.writeConstants(space, model.weights, os);
+    });
+  };
+  if (Error error = writeConstants(Space::Tables, rptq_runtime::kTablesFile))
+    return error;
+  if (withWeights)
+    if (Error error =
+            writeConstants(Space::Weights, rptq_runtime::kWeightsFile))
+      return error;
 
-  if (Error error = linkLibrary(*object, folder / manifest.code))
-    return error;
-  if (Error error = writeFile(
-          folder / rptq_runtime::kConstantsFile,
-          [&](raw_ostream &os) { program.writeConstants(model.weights, os); }))
-    return error;
-  nlohmann::json json = manifest;
+  nlohmann::json json = program.manifest;
   json["format"] = rptq_runtime::kCompiledFormat;
   json["version"] = rptq_runtime::kCompiledVersion;
   return model.finishFolder(folder, std::move(json));
 }
 
-Error rptq::compile(Model model, StringRef targetName, const Path &output,
-                    Emit form) {
-  Expected<CPUTarget> target = CPUTarget::get(targetName);
-  if (!target)
-    return target.takeError();
-  if (Error error = captureDiagnostics(model.module->getContext(), [&] {
+Error rptq::compile(Model model, const Path &output,
+                    const CompileOptions &options) {
+  Expected<std::unique_ptr<Toolchain>> toolchain =
+      Toolchain::get(options.target);
+  if (!toolchain)
+    return toolchain.takeError();
+  MLIRContext *context = model.module->getContext();
+  if (Error error = captureDiagnostics(context, [&] {
         return LogicalResult(ModelSignature::get(*model.module));
       }))
     return error;
   if (Error error = runPipeline(*model.module, buildFusePipeline))
     return error;
 
-  if (form != Emit::Folder) {
-    Expected<std::string> text = emitKernels(*model.module, *target, form);
-    if (!text)
-      return text.takeError();
-    return writeFile(output, [&](raw_ostream &os) { os << *text; });
-  }
-  if (Error error = verifyWeights(*model.module, model.weights))
+  OwningOpRef<ModuleOp> kernels = model.module->clone();
+  if (Error error = runPipeline(*kernels, [&](OpPassManager &pm) {
+        (*toolchain)->addKernelPasses(pm);
+        if (options.form != Emit::MLIR)
+          (*toolchain)->addLoweringPasses(pm);
+      }))
     return error;
-  return writeFolder(
-      output, rptq_runtime::kCompiledFormat,
-      [&](const Path &folder) { return fillFolder(folder, model, *target); });
+  if (options.form != Emit::Folder)
+    return writeKernels(*kernels, **toolchain, options.form, output);
+
+  if (options.withWeights)
+    if (Error error = verifyWeights(*model.module, model.weights))
+      return error;
+  return writeFolder(output, rptq_runtime::kCompiledFormat,
+                     [&](const Path &folder) {
+                       return fillFolder(folder, model, *kernels, **toolchain,
+                                         options.withWeights);
+                     });
 }

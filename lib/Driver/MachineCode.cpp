@@ -4,13 +4,16 @@
 
 #include "lld/Common/Driver.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/Program.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -22,7 +25,7 @@ using namespace mlir;
 using namespace mlir::rptq;
 
 static Expected<std::unique_ptr<llvm::TargetMachine>>
-createMachine(const CPUTarget &target) {
+createMachine(const Machine &target) {
   static std::once_flag once;
   std::call_once(once, [] {
     llvm::InitializeAllTargetInfos();
@@ -37,15 +40,9 @@ createMachine(const CPUTarget &target) {
   if (!backEnd)
     return makeError("{0}", message);
 
-  // The baseline of the architecture, and only the extensions that the runtime
-  // will check for.
-  std::string features = llvm::join(
-      llvm::map_range(llvm::drop_begin(target.features),
-                      [](const std::string &name) { return "+" + name; }),
-      ",");
   return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
-      triple, triple.isX86() ? "x86-64" : "generic", features, {},
-      llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Aggressive));
+      triple, target.processor, target.features, {}, llvm::Reloc::PIC_,
+      std::nullopt, llvm::CodeGenOptLevel::Aggressive));
 }
 
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
@@ -67,17 +64,19 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
       .run(module, modules);
 }
 
-Expected<std::string>
-rptq::emitMachineCode(ModuleOp module, const CPUTarget &target, Emit form) {
+Expected<std::string> rptq::emitMachineCode(Operation *module,
+                                            const Machine &target, Emit form) {
   auto machine = createMachine(target);
   if (!machine)
     return machine.takeError();
 
-  registerBuiltinDialectTranslation(*module.getContext());
-  registerLLVMDialectTranslation(*module.getContext());
+  registerBuiltinDialectTranslation(*module->getContext());
+  registerLLVMDialectTranslation(*module->getContext());
+  registerGPUDialectTranslation(*module->getContext());
+  registerNVVMDialectTranslation(*module->getContext());
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> code;
-  if (Error error = captureDiagnostics(module.getContext(), [&] {
+  if (Error error = captureDiagnostics(module->getContext(), [&] {
         code = translateModuleToLLVMIR(module, context, "kernels");
         return success(code != nullptr);
       }))
@@ -100,7 +99,7 @@ rptq::emitMachineCode(ModuleOp module, const CPUTarget &target, Emit form) {
                                       form == Emit::Assembly
                                           ? llvm::CodeGenFileType::AssemblyFile
                                           : llvm::CodeGenFileType::ObjectFile))
-    return makeError("LLVM cannot emit code for {0}", target.name);
+    return makeError("LLVM cannot emit code for {0}", target.triple);
   passes.run(*code);
   return std::string(bytes);
 }
@@ -123,4 +122,35 @@ Error rptq::linkLibrary(StringRef object, const Path &library) {
     return makeError("cannot link the kernels: {0}",
                      StringRef(message).rtrim());
   return Error::success();
+}
+
+std::optional<std::string> rptq::findPtxas() {
+  llvm::ErrorOr<std::string> path = llvm::sys::findProgramByName("ptxas");
+  return path ? std::optional(*path) : std::nullopt;
+}
+
+Expected<std::string> rptq::assemble(StringRef ptx, StringRef target) {
+  std::optional<std::string> ptxas = findPtxas();
+  if (!ptxas)
+    return makeError("a cubin needs ptxas, which is not on the path");
+  std::string cubin;
+  if (Error error = inTemporaryFolder([&](const Path &folder) -> Error {
+        std::string input = folder / "kernels.ptx";
+        std::string output = folder / "kernels.cubin";
+        std::string log = folder / "log";
+        if (Error error = writeFile(input, [&](raw_ostream &os) { os << ptx; }))
+          return error;
+        int status = llvm::sys::ExecuteAndWait(
+            *ptxas, {*ptxas, "--gpu-name", target, input, "-o", output},
+            std::nullopt, {"", StringRef(log), StringRef(log)});
+        auto file = readFile(status == 0 ? output : log);
+        if (!file)
+          return file.takeError();
+        if (status != 0)
+          return makeError("ptxas failed: {0}", (*file)->getBuffer().rtrim());
+        cubin = (*file)->getBuffer();
+        return Error::success();
+      }))
+    return error;
+  return cubin;
 }

@@ -11,9 +11,11 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Transforms/Passes.h"
 #include "rptq/Codegen/CPU/Passes.h"
 #include "rptq/Codegen/Common/Emitter.h"
+#include "rptq/Codegen/GPU/Passes.h"
 #include "rptq/Dialect/RPTQ/IR/RPTQDialect.h"
 #include "rptq/Dialect/RPTQ/Transforms/Passes.h"
 
@@ -47,16 +49,32 @@ void rptq::buildCPUToLLVMPipeline(OpPassManager &pm) {
   pm.addPass(createReconcileUnrealizedCastsPass());
 }
 
+void rptq::buildGPUKernelsPipeline(OpPassManager &pm, StringRef target) {
+  pm.addPass(createConvertToGPUPass({target.str()}));
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+}
+
+void rptq::buildGPUToNVVMPipeline(OpPassManager &pm) {
+  OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
+  kernels.addPass(createSCFToControlFlowPass());
+  kernels.addPass(createConvertToNVVMPass());
+  kernels.addPass(createReconcileUnrealizedCastsPass());
+}
+
 void rptq::registerDialects(DialectRegistry &registry) {
-  registry.insert<func::FuncDialect, RPTQDialect>();
+  registry.insert<func::FuncDialect, gpu::GPUDialect, NVVM::NVVMDialect,
+                  RPTQDialect>();
   registerKernelDialects(registry);
 }
 
 namespace {
 struct TargetOptions : PassPipelineOptions<TargetOptions> {
-  Option<std::string> target{*this, "target",
-                             llvm::cl::desc("The CPU to run on"),
-                             llvm::cl::init("host")};
+  Option<std::string> target{*this, "target", llvm::cl::desc("What to run on")};
+
+  StringRef getOr(StringRef fallback) const {
+    return target.hasValue() ? target.getValue() : fallback;
+  }
 };
 } // namespace
 
@@ -64,15 +82,24 @@ void rptq::registerPasses() {
   registerTransformsPasses();
   registerRPTQPasses();
   registerCPUPasses();
+  registerGPUPasses();
   PassPipelineRegistration<>("rptq-fuse",
                              "Fuse reorders, verify orders, fuse epilogues",
                              buildFusePipeline);
   PassPipelineRegistration<TargetOptions>(
       "rptq-cpu-kernels", "Turn fused IR into kernels in the vector dialect",
       [](OpPassManager &pm, const TargetOptions &options) {
-        buildCPUKernelsPipeline(pm, options.target);
+        buildCPUKernelsPipeline(pm, options.getOr("host"));
       });
   PassPipelineRegistration<>("rptq-cpu-to-llvm",
                              "Lower CPU kernels to the LLVM dialect",
                              buildCPUToLLVMPipeline);
+  PassPipelineRegistration<TargetOptions>(
+      "rptq-gpu-kernels", "Turn fused IR into kernels in the gpu dialect",
+      [](OpPassManager &pm, const TargetOptions &options) {
+        buildGPUKernelsPipeline(pm, options.getOr("sm_80"));
+      });
+  PassPipelineRegistration<>("rptq-gpu-to-nvvm",
+                             "Lower GPU kernels to the LLVM and NVVM dialects",
+                             buildGPUToNVVMPipeline);
 }

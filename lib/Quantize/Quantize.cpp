@@ -166,14 +166,17 @@ Error Quantizer::buildLinear(LinearOp op) {
       Scaling::Stored, getQuantization(inputType).getClusterSizes());
   RankedTensorType type = withOrder(op.getWeight().getType().clone(element), 1,
                                     getOrder(inputType));
-  Matrix values = Weight::read(op.getWeight(), model.weights)
-                      .values.gatherColumns(getSourcePositions(
-                          {}, getOrder(type), getNumChannels(type)));
-  Weight bias = Weight::read(op.getBias(), model.weights);
   std::string name = getParameterName(op.getWeight());
-  layers->quantize(std::move(values), bias.values, type, target)
-      .write(name, model.weights);
-  bias.write(getParameterName(op.getBias()), model.weights);
+  // A model imported from a config alone gets only its types.
+  if (model.weights.contains(name)) {
+    Matrix values = Weight::read(op.getWeight(), model.weights)
+                        .values.gatherColumns(getSourcePositions(
+                            {}, getOrder(type), getNumChannels(type)));
+    Weight bias = Weight::read(op.getBias(), model.weights);
+    layers->quantize(std::move(values), bias.values, type, target)
+        .write(name, model.weights);
+    bias.write(getParameterName(op.getBias()), model.weights);
+  }
 
   Value weight = ParameterOp::create(builder, op.getLoc(), type, name);
   shareTable(op.getWeight(), weight);

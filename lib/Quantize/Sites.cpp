@@ -81,6 +81,9 @@ RankedTensorType SitePlanner::planInput(Value input, ArrayRef<Matrix> samples) {
   // foretells better than the second.
   Clusters clusters = clusterBySize(
       ChannelMoments(samples, getNumChannels(input.getType())).fourth);
+  // With no samples any order will do. This one costs what a real one does.
+  if (samples.empty())
+    llvm::shuffle(clusters.channels.begin(), clusters.channels.end(), random);
   return getRowsType(QuantizedType::get(context, bits, scaling, clusters.sizes),
                      makeOrder(context, clusters.channels));
 }

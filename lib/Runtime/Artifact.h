@@ -3,31 +3,31 @@
 #ifndef RPTQ_LIB_RUNTIME_ARTIFACT_H
 #define RPTQ_LIB_RUNTIME_ARTIFACT_H
 
-#include "Memory.h"
 #include "rptq/Runtime/Manifest.h"
 
 #include <filesystem>
-#include <memory>
+#include <fstream>
+#include <span>
 
 namespace rptq_runtime {
 
-/// Reads the manifest in `folder`, and checks that this CPU can run its code.
 Manifest readManifest(const std::filesystem::path &folder);
 
-/// The code and constants of a compiled model.
-class Artifact {
+/// Reads the tables or the weights of a compiled model from start to end. A
+/// model with no weights gets random ones.
+class ConstantReader {
 public:
-  Artifact(const std::filesystem::path &folder, const Manifest &manifest);
+  ConstantReader(const std::filesystem::path &folder, const Manifest &manifest,
+                 Space space);
 
-  char *getConstants() const { return constants.data(); }
-  KernelFn *getKernel(const std::string &symbol) const;
-  int64_t getScratchBytes() const;
+  void read(std::span<char> to);
+
+  const int64_t size;
 
 private:
-  void *lookUp(const char *symbol) const;
-
-  std::unique_ptr<void, int (*)(void *)> library;
-  Region constants;
+  std::filesystem::path path;
+  std::ifstream file;
+  std::vector<uint64_t> noise;
 };
 
 } // namespace rptq_runtime

@@ -1,10 +1,14 @@
 # No LLVM here: this is all that a program needs to run a compiled model.
 add_library(rptq-runtime SHARED
   Artifact.cpp
+  Bench.cpp
   CompiledEngine.cpp
-  Executor.cpp
+  CPU/CPUDevice.cpp
+  CPU/Executor.cpp
+  CPU/Memory.cpp
+  CUDA/Context.cpp
+  CUDA/CUDADevice.cpp
   Logits.cpp
-  Memory.cpp
   Models.cpp)
 target_link_libraries(rptq-runtime
   PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

@@ -8,15 +8,34 @@
 #include "CompiledEngine.h"
 
 #include "Artifact.h"
-#include "Executor.h"
+#include "Device.h"
 
-#include <algorithm>
-#include <array>
-#include <cstring>
+#include <bit>
 
 using namespace rptq_runtime;
 
 namespace {
+/// The pages of the KV cache that sequences have given back.
+class PagePool {
+public:
+  /// The page may hold what an earlier sequence left there.
+  int64_t take(Device &device) {
+    if (free.empty()) {
+      // Room for every page, so that giving one back cannot fail.
+      free.reserve(std::bit_ceil(++pages));
+      return device.addPage();
+    }
+    int64_t page = free.back();
+    free.pop_back();
+    return page;
+  }
+  void giveBack(int64_t page) noexcept { free.push_back(page); }
+
+private:
+  size_t pages = 0;
+  std::vector<int64_t> free;
+};
+
 struct PagedSequence : SequenceState {
   explicit PagedSequence(PagePool &pool) : pool(pool) {}
   ~PagedSequence() override {
@@ -37,7 +56,11 @@ struct Row {
 class CompiledEngine : public Engine {
 public:
   CompiledEngine(const std::filesystem::path &folder, Manifest loaded,
-                 int threads);
+                 int threads)
+      : Engine(loaded.shape), manifest(std::move(loaded)),
+        inputBytes(4 * std::max<int64_t>(shape.inputWidth, 1)),
+        device(manifest.capability == 0 ? openCPU(folder, manifest, threads)
+                                        : openCUDA(folder, manifest)) {}
 
   std::unique_ptr<SequenceState> openSequence() override {
     return std::make_unique<PagedSequence>(pool);
@@ -46,28 +69,18 @@ public:
 
 private:
   void reservePages(const rptq_request &request);
-  void bindArguments(float *output);
   /// Runs the queued rows, and returns where the next output goes.
   float *runStep(float *output);
 
   const Manifest manifest;
   const int64_t inputBytes;
-  Artifact artifact;
-  /// By launch and variant.
-  std::vector<std::vector<KernelFn *>> kernels;
-  Region activations;
-  Region input;
+  std::unique_ptr<Device> device;
   PagePool pool;
-  Executor executor;
 
-  // The current step. These keep their capacity, so a step allocates nothing.
+  // These keep their capacity, so that a step allocates nothing.
   std::vector<Row> wantedRows;
   std::vector<Row> otherRows;
-  std::array<int32_t, kMaxStepRows> positions = {};
-  std::array<int32_t, kMaxStepRows> pageStarts = {};
-  std::vector<int64_t> pages;
-  std::vector<void *> arguments;
-  std::vector<Stage> stages;
+  Step step;
 };
 } // namespace
 
@@ -75,81 +88,35 @@ static PagedSequence &getSequence(const rptq_request &request) {
   return static_cast<PagedSequence &>(*request.sequence->state);
 }
 
-static int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-CompiledEngine::CompiledEngine(const std::filesystem::path &folder,
-                               Manifest loaded, int threads)
-    : Engine(loaded.shape), manifest(std::move(loaded)),
-      inputBytes(4 * std::max<int64_t>(shape.inputWidth, 1)),
-      artifact(folder, manifest), activations(manifest.activationBytes),
-      input(kMaxStepRows * inputBytes), pool(manifest.pageBytes),
-      executor(threads, manifest.launches.size(), artifact.getScratchBytes()) {
-  for (const Launch &launch : manifest.launches) {
-    kernels.emplace_back();
-    for (const Variant &variant : launch.variants)
-      kernels.back().push_back(artifact.getKernel(variant.symbol));
-  }
-}
-
 void CompiledEngine::reservePages(const rptq_request &request) {
   PagedSequence &sequence = getSequence(request);
   int64_t needed = ceilDiv(sequence.length + request.rows, kPageTokens);
   sequence.pages.reserve(needed);
   while (std::ssize(sequence.pages) < needed)
-    sequence.pages.push_back(pool.take());
-}
-
-void CompiledEngine::bindArguments(float *output) {
-  // In the order of `Space`.
-  std::array<void *, 8> bases = {
-      artifact.getConstants(), activations.data(), input.data(), output,
-      positions.data(),        pageStarts.data(),  pages.data(), pool.data()};
-  arguments.clear();
-  for (const Launch &launch : manifest.launches)
-    for (const Argument &argument : launch.arguments)
-      arguments.push_back(
-          static_cast<char *>(bases[static_cast<size_t>(argument.space)]) +
-          argument.offset);
+    sequence.pages.push_back(pool.take(*device));
 }
 
 float *CompiledEngine::runStep(float *output) {
-  int64_t rows = 0;
-  for (const std::vector<Row> *group : {&wantedRows, &otherRows}) {
+  step.wanted = std::ssize(wantedRows);
+  step.rows = step.wanted + std::ssize(otherRows);
+  step.input.clear();
+  step.positions.clear();
+  step.pageStarts.clear();
+  for (std::vector<Row> *group : {&wantedRows, &otherRows}) {
     for (const Row &row : *group) {
-      std::memcpy(input.data() + rows * inputBytes, row.input, inputBytes);
-      positions[rows] = row.position;
-      pageStarts[rows++] = row.pageStart;
+      step.input.insert(step.input.end(), row.input, row.input + inputBytes);
+      step.positions.push_back(row.position);
+      step.pageStarts.push_back(row.pageStart);
     }
+    group->clear();
   }
-  int64_t wanted = std::ssize(wantedRows);
-  wantedRows.clear();
-  otherRows.clear();
-
-  bindArguments(output);
-  stages.clear();
-  void *const *next = arguments.data();
-  for (size_t index = 0; index < manifest.launches.size(); ++index) {
-    const Launch &launch = manifest.launches[index];
-    if (int64_t count = launch.needsAllRows ? rows : wanted) {
-      size_t choice = 0;
-      while (launch.variants[choice].mostRows < count)
-        ++choice;
-      // Tasks of about equal size, each a whole number of tiles.
-      const Variant &variant = launch.variants[choice];
-      int64_t share = ceilDiv(count, ceilDiv(count, variant.mostTaskRows));
-      stages.push_back({kernels[index][choice], next, count,
-                        ceilDiv(share, variant.tileRows) * variant.tileRows,
-                        launch.parts});
-    }
-    next += launch.arguments.size();
-  }
-  executor.run(stages);
-  return output + wanted * shape.outputWidth;
+  device->run(step, output);
+  return output + step.wanted * shape.outputWidth;
 }
 
 void CompiledEngine::forward(std::span<const rptq_request> requests,
                              float *output) {
-  pages.clear();
+  step.pages.clear();
   wantedRows.clear();
   otherRows.clear();
   for (const rptq_request &request : requests)
@@ -157,8 +124,9 @@ void CompiledEngine::forward(std::span<const rptq_request> requests,
 
   for (const rptq_request &request : requests) {
     const PagedSequence &sequence = getSequence(request);
-    auto pageStart = static_cast<int32_t>(pages.size());
-    pages.insert(pages.end(), sequence.pages.begin(), sequence.pages.end());
+    auto pageStart = static_cast<int32_t>(step.pages.size());
+    step.pages.insert(step.pages.end(), sequence.pages.begin(),
+                      sequence.pages.end());
     for (int64_t row = 0; row < request.rows; ++row) {
       if (wantedRows.size() + otherRows.size() == kMaxStepRows)
         output = runStep(output);
@@ -176,7 +144,13 @@ void CompiledEngine::forward(std::span<const rptq_request> requests,
 
 std::shared_ptr<Engine>
 rptq_runtime::openCompiledEngine(const std::filesystem::path &folder,
-                                 int threads) {
-  return std::make_shared<CompiledEngine>(folder, readManifest(folder),
-                                          threads);
+                                 int threads, bool forTiming) {
+  constexpr int kMostThreads = 1024;
+  if (threads < 0 || threads > kMostThreads)
+    fail("cannot run on ", threads, " threads; the most is ", kMostThreads);
+  Manifest manifest = readManifest(folder);
+  if (!manifest.hasWeights && !forTiming)
+    fail(folder.string(),
+         " was compiled without weights, so it can only be timed");
+  return std::make_shared<CompiledEngine>(folder, std::move(manifest), threads);
 }

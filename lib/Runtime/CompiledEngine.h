@@ -9,8 +9,9 @@
 
 namespace rptq_runtime {
 
+/// A model that was compiled without weights opens only `forTiming`.
 std::shared_ptr<Engine> openCompiledEngine(const std::filesystem::path &folder,
-                                           int threads);
+                                           int threads, bool forTiming = false);
 
 } // namespace rptq_runtime
 

@@ -18,12 +18,8 @@ void rptq_runtime::setLastError(const char *message) noexcept {
 const char *rptq_last_error() { return lastError.data(); }
 
 int rptq_model_open(const char *path, int32_t threads, rptq_model **model) {
-  return guard([&] {
-    constexpr int kMostThreads = 1024;
-    if (threads < 0 || threads > kMostThreads)
-      fail("cannot run on ", threads, " threads; the most is ", kMostThreads);
-    *model = new rptq_model{openCompiledEngine(path, threads)};
-  });
+  return guard(
+      [&] { *model = new rptq_model{openCompiledEngine(path, threads)}; });
 }
 
 void rptq_model_close(rptq_model *model) { delete model; }

@@ -52,6 +52,15 @@ Error rptq::copyFile(const Path &from, const Path &to) {
                   llvm::sys::fs::copy_file(from.string(), to.string()));
 }
 
+Error rptq::inTemporaryFolder(function_ref<Error(const Path &)> use) {
+  SmallString<128> folder;
+  std::error_code code = llvm::sys::fs::createUniqueDirectory("rptq", folder);
+  if (code)
+    return makeError("cannot make a temporary folder: {0}", code.message());
+  llvm::scope_exit cleanUp([&] { fs::remove_all(folder.c_str(), code); });
+  return use(folder.c_str());
+}
+
 Error rptq::checkReplaceable(const Path &path, StringRef format) {
   if (!pathExists(path))
     return Error::success();

@@ -44,3 +44,20 @@ Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
     return quantized.takeError();
   return quantized->writeFolder(output);
 }
+
+Error rptq::quantizeShapes(const Path &config, const Path &output,
+                           StringRef schemeName) {
+  Expected<Scheme> scheme = Scheme::get(schemeName);
+  if (!scheme)
+    return scheme.takeError();
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  Expected<Model> model = importCheckpoint(config, &context);
+  if (!model)
+    return model.takeError();
+  Expected<Model> quantized =
+      quantize(*model, *scheme, Recipe::getPlain(), {}, /*seed=*/0);
+  if (!quantized)
+    return quantized.takeError();
+  quantized->weights.clear();
+  return quantized->writeFile(output);
+}

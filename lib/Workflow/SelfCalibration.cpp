@@ -5,8 +5,6 @@
 #include "rptq/Dialect/RPTQ/IR/RPTQOps.h"
 #include "rptq/Driver/Compile.h"
 #include "rptq/Runtime/Handles.h"
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FileSystem.h"
 
 #include <random>
 
@@ -27,17 +25,14 @@ static Expected<Handle<rptq_model>> compileCopy(const Model &model) {
                                   Recipe::getPlain(), {}, /*seed=*/0);
   if (!copy)
     return copy.takeError();
-  SmallString<128> folder;
-  if (std::error_code code =
-          llvm::sys::fs::createUniqueDirectory("rptq", folder))
-    return makeError("cannot make a temporary folder: {0}", code.message());
-  llvm::scope_exit cleanUp(
-      [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
-  if (Error error = compile(std::move(*copy), "host", folder.c_str()))
+  Handle<rptq_model> compiled;
+  if (Error error = inTemporaryFolder([&](const Path &folder) -> Error {
+        if (Error error = compile(std::move(*copy), folder))
+          return error;
+        compiled = openHandle<rptq_model>(rptq_model_open, folder.c_str(), 0);
+        return compiled ? Error::success() : getRuntimeError();
+      }))
     return error;
-  auto compiled = openHandle<rptq_model>(rptq_model_open, folder.c_str(), 0);
-  if (!compiled)
-    return getRuntimeError();
   return compiled;
 }
 

@@ -28,6 +28,10 @@ class Request(ctypes.Structure):
     _fields_ = (("sequence", c_void_p), ("input", c_void_p), ("rows", c_int64), ("wanted", c_int64))
 
 
+class Load(ctypes.Structure):
+    _fields_ = tuple((name, c_int64) for name in ("prompt", "generate", "depth", "batch"))
+
+
 class Text(ctypes.Structure):
     _fields_ = (("tokens", c_void_p), ("length", c_int64))
 
@@ -66,7 +70,7 @@ def _declare(path: Path, signatures: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
 
 
 _OPENED = POINTER(c_void_p)
-_SUM = POINTER(c_double)
+_NUMBER = POINTER(c_double)
 
 
 @cache
@@ -82,11 +86,12 @@ def runtime() -> ctypes.CDLL:
             "rptq_sequence_close": (None, c_void_p),
             "rptq_sequence_length": (c_int64, c_void_p),
             "rptq_forward": (c_int, c_void_p, POINTER(Request), c_int64, c_void_p),
+            "rptq_bench": (c_int, c_char_p, c_int32, POINTER(Load), _NUMBER, _NUMBER),
             "rptq_sampler_open": (c_int, c_float, c_float, c_uint64, _OPENED),
             "rptq_sampler_close": (None, c_void_p),
             "rptq_sample": (c_int, c_void_p, c_void_p, c_int64, POINTER(c_int32)),
-            "rptq_cross_entropy": (c_int, c_void_p, c_void_p, c_int64, c_int64, _SUM),
-            "rptq_divergence": (c_int, c_void_p, c_void_p, c_int64, c_int64, _SUM),
+            "rptq_cross_entropy": (c_int, c_void_p, c_void_p, c_int64, c_int64, _NUMBER),
+            "rptq_divergence": (c_int, c_void_p, c_void_p, c_int64, c_int64, _NUMBER),
         },
     )
 

@@ -15,7 +15,6 @@ from rptq.cache import ensure_compiled
 from rptq.describe import describe
 from rptq.evaluate import evaluate
 from rptq.model import DEFAULT_MAX_TOKENS, Sampler, load
-from rptq.source import resolve
 from rptq.text import read_text
 
 Arguments = argparse.Namespace
@@ -61,10 +60,8 @@ def _eval(args: Arguments) -> Report:
 
 
 def _bench(args: Arguments) -> Report:
-    model = load(resolve(args.model, download=False).path, threads=args.threads)
-    return bench(
-        model, prompt=args.prompt, generate=args.generate, depth=args.depth, batch=args.batch
-    )
+    sizes = {name: getattr(args, name) for name in ("prompt", "generate", "depth", "batch")}
+    return bench(args.model, threads=args.threads, **sizes)
 
 
 def _inspect(args: Arguments) -> Report:
@@ -127,7 +124,7 @@ def _parser() -> argparse.ArgumentParser:
         add(flag, type=_at_least(least), default=default, metavar="N", help=help)
 
     schemes = "w4a8 (the default) or w8a8"
-    targets = "host (the default), x86-64-v3, x86-64-v4, x86-64-v4-vnni or aarch64"
+    targets = "host (the default), x86-64-v3, x86-64-v4[-vnni], aarch64, sm_80, sm_89 or sm_90a"
 
     add = command(_quantize, "MODEL", "quantize a Hub model or a checkpoint folder")
     add("-o", "--output", metavar="DIR", required=True)

@@ -4,12 +4,18 @@ from pathlib import Path
 
 import pytest
 import rptq
-from support import ROOT, write_checkpoint
+from support import EMULATOR, ROOT, emulator, write_checkpoint
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
     os.environ["RPTQ_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _emulated_gpu():
+    emulator()
+    os.environ["LD_LIBRARY_PATH"] = str(EMULATOR.parent)
 
 
 @pytest.fixture(scope="session")

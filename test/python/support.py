@@ -1,5 +1,7 @@
 """Tiny checkpoints, the tools, and measures that do not use the product."""
 
+import ctypes
+import functools
 import io
 import json
 import platform
@@ -12,6 +14,7 @@ import pytest
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).resolve().parents[2]
+EMULATOR = ROOT / "build/emulator/libcuda.so.1"
 TEXT = "".join(f"Line {i * i} has {'very ' * (i % 4)}few words, café.\n" for i in range(200))
 ALPHABET = sorted(set(TEXT))
 
@@ -26,6 +29,7 @@ TARGETS = [
     _target("x86-64-v4", "avx512vl"),
     _target("x86-64-v4-vnni", "avx512_vnni"),
     _target("aarch64", "asimd"),
+    "sm_90a",
 ]
 
 
@@ -35,6 +39,22 @@ def tool(name, *arguments, check=True, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0 or not check, done.stderr
     return done
+
+
+@functools.cache
+def emulator():
+    """Once it is loaded, it is what the runtime finds under the driver's name."""
+    library = ctypes.CDLL(str(EMULATOR))
+    library.rptqEmulatorEndReport.restype = ctypes.c_char_p
+    return library
+
+
+def compile_for(model, output, target, *options):
+    """For a GPU, also writes the IR that the emulator runs."""
+    tool("rptq-compile", model, "--target", target, "-o", output, *options)
+    if target.startswith("sm_"):
+        tool("rptq-compile", model, "--target", target, "--emit", "llvm", "-o", f"{output}.ll")
+    return output
 
 
 def run_on_rows(name, model, rows, folder):

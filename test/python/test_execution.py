@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import rptq
-from support import TARGETS, kl, tool, write_checkpoint
+from support import TARGETS, compile_for, kl, tool, write_checkpoint
 
 BOUND = 0.002
 SHAPES = {
@@ -41,7 +41,7 @@ def case(request, tmp_path_factory):
 @pytest.mark.parametrize("target", TARGETS)
 def test_agrees_with_the_interpreter(case, target, tmp_path):
     quantized, ids, expected = case
-    model = rptq.load(rptq.compile(quantized, tmp_path, target=target), threads=3)
+    model = rptq.load(compile_for(quantized, tmp_path / "out", target), threads=3)
     at_once = model.logits(ids)
     assert kl(expected, at_once) < BOUND
 

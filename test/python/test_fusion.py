@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from support import run_on_rows, tool
+from support import compile_for, run_on_rows, tool
 
 WIDTH = 6
 NATURAL = list(range(WIDTH))
@@ -136,8 +136,9 @@ def test_random_graph(seed, tmp_path):
     assert left < before.read_text().count("rptq.reorder")
     assert fusing.stderr.count("remark: reorder is not fused") == left
 
-    tool("rptq-compile", before, "-o", tmp_path / "out")
-    runs = [("rptq-interpret", before), ("rptq-interpret", after), ("rptq-run", tmp_path / "out")]
+    targets = ["host", "sm_90a"] if seed % 4 == 0 else ["host"]
+    runs = [("rptq-interpret", before), ("rptq-interpret", after)]
+    runs += [("rptq-run", compile_for(before, tmp_path / each, each)) for each in targets]
     for name, model in runs:
         actual = run_on_rows(name, model, graph.input, tmp_path)
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)

@@ -5,9 +5,10 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import rptq
-from support import ROOT, tool
+from support import ROOT, compile_for, kl, tool
 
 pytestmark = pytest.mark.slow
 GPT2 = "openai-community/gpt2"
@@ -112,3 +113,17 @@ def test_from_a_hub_name_to_text():
     prompt = "Monday, Tuesday, Wednesday,"
     done = tool("rptq", "generate", "distilbert/distilgpt2", prompt, "--max-tokens", 1)
     assert done.stdout == f"{prompt} Thursday\n"
+
+
+def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(tmp_path):
+    quantized = rptq.quantize("distilbert/distilgpt2", tmp_path / "dir", samples=2)
+
+    def run(target):
+        model = rptq.load(compile_for(quantized, tmp_path / target, target))
+        ids = model.tokenizer.encode(
+            "One, two, three, four, five, six, seven, eight, nine, ten,"
+        ).ids
+        sequence = rptq.Sequence(model)
+        return np.vstack([model.forward({sequence: part}) for part in np.split(ids, [17, 18, 19])])
+
+    assert kl(run("host"), run("sm_90a")) < 0.002

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import rptq
 from safetensors.numpy import load_file, save_file
-from support import kl, tool, write_checkpoint
+from support import compile_for, kl, tool, write_checkpoint
 
 LAYOUTS = [
     "opt",
@@ -37,7 +37,10 @@ def assert_matches(model, folder):
 def test_interpreted_and_compiled_in_float(tiny, layout, tmp_path):
     assert_matches(tiny / layout, tiny / layout)
     tool("rptq-import", tiny / layout, "-o", tmp_path / "model.mlir")
-    assert_matches(rptq.compile(tmp_path / "model.mlir", tmp_path / "out"), tiny / layout)
+    for target in ("host", "sm_90a"):
+        assert_matches(
+            compile_for(tmp_path / "model.mlir", tmp_path / target, target), tiny / layout
+        )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

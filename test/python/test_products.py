@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import TARGETS, run_on_rows, tool
+from support import TARGETS, compile_for, run_on_rows
 
 # Around the edges of words (4, 8), vectors (8, 16) and panels (16, 64).
 CASES = [
@@ -71,7 +71,7 @@ def test_product_is_exact(target, bits, scaling, tmp_path):
     for sizes, outputs in CASES:
         ir, rows, expected = build_case(random, sizes, outputs, bits, scaling)
         model.write_text(ir)
-        tool("rptq-compile", model, "-o", tmp_path / "out", "--target", target)
+        compile_for(model, tmp_path / "out", target)
         interpreted = run_on_rows("rptq-interpret", model, rows[:17], tmp_path)
         np.testing.assert_array_equal(interpreted, expected[:17])
         for count in ROW_COUNTS:

@@ -1,6 +1,6 @@
 //===- ExecutorTest.cpp - Tasks on threads --------------------------------===//
 
-#include "Runtime/Executor.h"
+#include "Runtime/CPU/Executor.h"
 
 #include <gtest/gtest.h>
 

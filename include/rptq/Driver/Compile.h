@@ -13,11 +13,20 @@ enum class Emit : uint8_t {
   Folder,
   MLIR,
   LLVM,
+  /// For a GPU, that is PTX.
   Assembly,
+  Cubin,
 };
 
-Error compile(Model model, StringRef target, const Path &output,
-              Emit form = Emit::Folder);
+struct CompileOptions {
+  std::string target = "host";
+  Emit form = Emit::Folder;
+  /// A folder without weights is small, and can only be timed.
+  bool withWeights = true;
+};
+
+Error compile(Model model, const Path &output,
+              const CompileOptions &options = {});
 
 } // namespace mlir::rptq
 

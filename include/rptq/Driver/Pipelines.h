@@ -17,6 +17,12 @@ void buildCPUKernelsPipeline(OpPassManager &pm, StringRef target);
 /// `rptq-cpu-to-llvm`: from those kernels to the LLVM dialect.
 void buildCPUToLLVMPipeline(OpPassManager &pm);
 
+/// `rptq-gpu-kernels`: from fused IR to kernels in the gpu dialect.
+void buildGPUKernelsPipeline(OpPassManager &pm, StringRef target);
+
+/// `rptq-gpu-to-nvvm`: from those kernels to the LLVM and NVVM dialects.
+void buildGPUToNVVMPipeline(OpPassManager &pm);
+
 /// Registers the dialects that a model has in any phase.
 void registerDialects(DialectRegistry &registry);
 

@@ -13,7 +13,7 @@ namespace mlir::rptq {
 /// Quantizes an imported model whose weights have been verified. The result has
 /// an explicit `rptq.reorder` and `rptq.quantize` at each site. The same inputs
 /// give the same bytes. All `samples` have one length, and only the plain
-/// recipe does without them.
+/// recipe does without them, or without weights.
 Expected<Model> quantize(const Model &model, const Scheme &scheme,
                          const Recipe &recipe, ArrayRef<Tokens> samples,
                          uint64_t seed, const ProgressFn &listener = {});

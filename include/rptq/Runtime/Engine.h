@@ -24,6 +24,12 @@ template <typename... Parts>
   throw std::runtime_error(message.str());
 }
 
+/// Passes on the failure of a call of the C API.
+inline void check(bool succeeded) {
+  if (!succeeded)
+    fail(rptq_last_error());
+}
+
 void setLastError(const char *message) noexcept;
 
 /// Runs `body`, and turns an exception into a status and the last error.

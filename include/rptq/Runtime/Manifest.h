@@ -16,7 +16,8 @@ namespace rptq_runtime {
 
 inline constexpr const char *kCompiledFormat = "rptq-compiled-model";
 inline constexpr int kCompiledVersion = 1;
-inline constexpr const char *kConstantsFile = "weights.bin";
+inline constexpr const char *kTablesFile = "tables.bin";
+inline constexpr const char *kWeightsFile = "weights.bin";
 
 /// The most rows in one step. The runtime cuts longer requests.
 inline constexpr int64_t kMaxStepRows = 512;
@@ -27,12 +28,18 @@ inline constexpr int64_t kPageTokens = 64;
 /// Tasks of one launch may run at once, each with its own `scratch`.
 using KernelFn = void(void *const *arguments, int64_t firstRow, int64_t endRow,
                       int64_t part, void *scratch);
+// A GPU kernel takes each argument as a pointer, and then two `int64_t`: the
+// rows of the launch and of a task. A task is a block: x is its part, and y its
+// group of rows.
+
 /// An `int64_t()` beside the kernels that says how much scratch they need.
 inline constexpr const char *kScratchSizeSymbol = "rptq_scratch_bytes";
 
 /// The memory that an argument points into.
 enum class Space : uint8_t {
-  Constants,
+  /// Orders, clusters and parts: all that addresses are computed from.
+  Tables,
+  Weights,
   Activations,
   /// A token, or a row of floats, for each row.
   Input,
@@ -47,9 +54,10 @@ enum class Space : uint8_t {
   Pages,
   Cache,
 };
+inline constexpr size_t kSpaces = static_cast<size_t>(Space::Cache) + 1;
 
 struct Argument {
-  Space space = Space::Constants;
+  Space space = Space::Tables;
   int64_t offset = 0;
 };
 
@@ -61,13 +69,17 @@ struct Variant {
   int64_t mostTaskRows = 1;
   /// Tasks run best on a multiple of this many rows.
   int64_t tileRows = 1;
+  /// The tasks for each group of rows.
+  int64_t parts = 1;
+  /// Of a block, on a GPU.
+  int64_t threads = 0;
+  int64_t sharedBytes = 0;
 };
 
 struct Launch {
   /// By rising `mostRows`.
   std::vector<Variant> variants;
   std::vector<Argument> arguments;
-  int64_t parts = 1;
   /// The rows whose results the caller wants come first in a step. A launch
   /// that leads to no key or value runs on those alone.
   bool needsAllRows = true;
@@ -85,11 +97,18 @@ struct ModelShape {
 struct Manifest {
   ModelShape shape;
   std::string target;
-  /// The architecture and extensions that the code needs, by LLVM's names.
+  /// For a CPU: the architecture and extensions that the code needs, by LLVM's
+  /// names.
   std::vector<std::string> features;
-  /// The shared library of kernels.
-  std::string code;
-  int64_t constantBytes = 0;
+  /// For a GPU: ten times the least compute capability. 0 for a CPU.
+  int64_t capability = 0;
+  /// The files of kernels, of which the first that loads is used: a shared
+  /// library, or a cubin and its PTX.
+  std::vector<std::string> code;
+  /// Without weights, a model can only be timed.
+  bool hasWeights = true;
+  int64_t tableBytes = 0;
+  int64_t weightBytes = 0;
   int64_t activationBytes = 0;
   int64_t pageBytes = 0;
   std::vector<Launch> launches;

@@ -12,13 +12,13 @@ namespace rptq_runtime {
 // NOLINTBEGIN
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, space, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Variant, symbol, mostRows, mostTaskRows,
-                                   tileRows)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, variants, arguments, parts,
-                                   needsAllRows)
+                                   tileRows, parts, threads, sharedBytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, variants, arguments, needsAllRows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelShape, vocabularySize, inputWidth,
                                    outputWidth, contextLength, endToken)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, shape, target, features, code,
-                                   constantBytes, activationBytes, pageBytes,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, shape, target, features,
+                                   capability, code, hasWeights, tableBytes,
+                                   weightBytes, activationBytes, pageBytes,
                                    launches)
 // NOLINTEND
 

@@ -23,6 +23,9 @@ Error writeFile(const Path &path, function_ref<void(raw_ostream &)> write);
 
 Error copyFile(const Path &from, const Path &to);
 
+/// Gives `use` an empty folder, and removes it afterward.
+Error inTemporaryFolder(function_ref<Error(const Path &)> use);
+
 /// Checks that `writeFolder` may replace `path`: it is absent, empty, or holds
 /// a manifest of this `format` and only the files that the manifest lists.
 Error checkReplaceable(const Path &path, StringRef format);

@@ -22,6 +22,10 @@ struct QuantizeOptions {
 Error quantizeCheckpoint(const Path &checkpoint, const Path &output,
                          const QuantizeOptions &options);
 
+/// Writes the IR that the default recipe would give a model of this config,
+/// with random orders and no weights. That is enough to compile it for timing.
+Error quantizeShapes(const Path &config, const Path &output, StringRef scheme);
+
 } // namespace mlir::rptq
 
 #endif // RPTQ_WORKFLOW_QUANTIZECHECKPOINT_H

@@ -7,18 +7,15 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "CachePage.h"
+#include "Kernels.h"
+#include "rptq/Codegen/Common/CachePage.h"
 #include "rptq/Codegen/Common/Math.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
 
-/// The score of a key that a query may not see. It is finite, so that the
-/// difference of two is zero.
-static constexpr double kHiddenScore = -1e30;
-
 namespace {
-struct AttentionSpec {
+struct AttentionSpec : AttentionShape {
   static StringRef getName() { return "attention"; }
   SmallVector<Schedule> getSchedules() const {
     int64_t tileRows = page.dot.tileRows;
@@ -28,9 +25,6 @@ struct AttentionSpec {
   void emit(Frame &frame, const Schedule &schedule) const;
   bool operator==(const AttentionSpec &) const = default;
 
-  PageLayout page;
-  RowLayout query;
-  RowLayout key;
   RowLayout result;
   /// A bound on the heads in a part.
   int64_t partHeads;
@@ -41,8 +35,8 @@ class HeadEmitter {
 public:
   HeadEmitter(const AttentionSpec &spec, Frame &frame, const Expr &firstRow,
               int64_t rows, const Expr &head)
-      : layout(spec.page), dot(layout.dot), frame(frame), e(frame.e),
-        query(frame.getRows("query", spec.query)),
+      : spec(spec), layout(spec.page), dot(layout.dot), frame(frame),
+        e(frame.e), query(frame.getRows("query", spec.query)),
         key(frame.getRows("key", spec.key)), firstRow(firstRow), rows(rows),
         head(head), width(layout.getValueWidth()),
         firstPosition(frame["positions"].as(e.i32).loadIndex(firstRow)),
@@ -78,6 +72,7 @@ private:
   void addValues(const Page &page, const Page &next, const Expr &firstKey);
   void normalize(const Expr &row, const Array &result);
 
+  const AttentionSpec &spec;
   const PageLayout &layout;
   const DotInstruction &dot;
   Frame &frame;
@@ -105,10 +100,7 @@ private:
 void HeadEmitter::scoreCluster(const Page &page, const Page &next,
                                const Expr &cluster, const Interval &steps) {
   Expr firstStep = head * layout.headSize / dot.depth;
-  PanelTerms terms = {1, -kKeyBias};
-  if (key.layout.isStatic)
-    terms = {key.getStaticScale(cluster),
-             -kKeyBias - key.getStaticZeroPoint(cluster)};
+  PanelTerms terms = spec.getKeyTerms(frame, cluster);
 
   e.loop({0, kPageTokens}, dot.getPanelWidth(), [&](Expr column) {
     auto loadPanel = [&](Expr step, int64_t, int64_t vector) {
@@ -175,7 +167,7 @@ void HeadEmitter::weigh(const Page &page, const Page &next,
           isVisible, loadAhead(page.reciprocals, next.reciprocals, slot), 0));
       best = slot == 0 ? logits.back() : max(best, logits.back());
     }
-    best = maxOfLanes(best);
+    best = e.maxOfLanes(best);
     pageMaxima.store(row, best);
 
     Exprs tallies(2, e.vector(e.f32, 0));
@@ -237,18 +229,14 @@ void HeadEmitter::addValues(const Page &page, const Page &next,
 
 void HeadEmitter::normalize(const Expr &row, const Array &result) {
   Array from = sums + row * getSumsWidth();
-  Expr factor = 1 / sumOfLanes(from.load(width));
-  Expr roundedSum;
-  if (key.layout.isStatic)
-    roundedSum = sumOfLanes(from.load(width + e.lanes));
+  Expr factor = 1 / e.sumOfLanes(from.load(width));
   e.loop({0, width}, e.lanes, [&](Expr column) {
-    Expr value = from.load(column);
-    if (key.layout.isStatic) {
-      Expr channel = head * layout.headSize + column;
-      value = (value - roundedSum *
-                           frame["value_zero_points"].as(e.f32).load(channel)) *
-              frame["value_scales"].as(e.f32).load(channel);
-    }
+    Expr value = spec.applyValueTerms(
+        frame, from.load(column),
+        [&] { return e.sumOfLanes(from.load(width + e.lanes)); },
+        [&](const Array &terms) {
+          return terms.load(head * layout.headSize + column);
+        });
     result.store(column, value * factor);
   });
 }
@@ -316,56 +304,18 @@ void AttentionSpec::emit(Frame &frame, const Schedule &schedule) const {
       attendSingly();
       return;
     }
-    auto getRise = [&](StringRef name) {
-      Array array = frame[name].as(e.i32);
-      return array[end - 1] - array[first];
-    };
     e.branch(
-        equal(end - first, tileRows) & equal(getRise("page_starts"), 0) &
-            equal(getRise("positions"), tileRows - 1),
+        equal(end - first, tileRows) & isOneRun(frame, {first, end}),
         [&] { attend(first, tileRows); }, attendSingly);
   });
 }
 
-/// Passes the static scale and zero point of each channel of the values.
-static void addValueTerms(Type value, int64_t lanes, Arguments &arguments,
-                          ProgramBuilder &builder) {
-  std::vector<float> scales(getNumChannels(value) + lanes);
-  std::vector<float> zeroPoints(scales.size());
-  for (const ClusterRecord &cluster : getClusterTable(value)) {
-    for (int32_t channel : llvm::seq(cluster.begin, cluster.end)) {
-      scales[channel] = cluster.scale;
-      zeroPoints[channel] = cluster.zeroPoint;
-    }
-  }
-  arguments.emplace_back("value_scales", builder.addTable(scales));
-  arguments.emplace_back("value_zero_points", builder.addTable(zeroPoints));
-}
-
-void rptq::planAttention(AttentionOp op, const DotInstruction &dot,
-                         ProgramBuilder &builder) {
-  Type keyType = op.getKey().getType();
-  PageLayout page = {getQuantization(keyType) ? dot : dot.getFloatForm(),
-                     op.getHeadSize()};
-  Arguments arguments = {
-      {"positions", {Space::Positions}},
-      {"page_starts", {Space::PageStarts}},
-      {"pages", {Space::Pages}},
-      {"cache", builder.addToPages(page.getBytes() *
-                                   static_cast<int64_t>(op.getHeads()))},
-      // Quantized clusters stay inside heads, so each part is one head.
-      {"key_heads", builder.addTable(getPartTable(keyType, page.headSize))}};
-  planAppend(op, page, arguments, builder);
-
-  std::vector<PartRecord> parts = getPartTable(op.getType(), page.headSize);
-  arguments.emplace_back("parts", builder.addTable(parts));
-  // Of the key, only the table of clusters is read.
-  AttentionSpec spec = {page,
-                        builder.addRows(arguments, "query", op.getQuery()),
-                        builder.addRows(arguments, "key", op.getKey()),
+void cpu::planAttention(AttentionOp op, ProgramBuilder &builder) {
+  std::vector<PartRecord> parts = getPartTable(op.getType(), op.getHeadSize());
+  Arguments arguments = {{"parts", builder.addTable(parts)}};
+  AttentionSpec spec = {AttentionShape::get(op, arguments, builder),
                         builder.addRows(arguments, "result", op),
-                        getMostUnits(parts, page.headSize)};
-  if (spec.key.isStatic)
-    addValueTerms(op.getValue().getType(), dot.lanes, arguments, builder);
+                        getMostUnits(parts, op.getHeadSize())};
+  AttentionShape::addValueTerms(op, arguments, builder);
   builder.launch(spec, arguments, std::ssize(parts));
 }

@@ -1,10 +1,9 @@
 //===- ConvertToVector.cpp - A model to its kernels -----------------------===//
 
 #include "Kernels.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "rptq/Codegen/CPU/Passes.h"
 #include "rptq/Codegen/CPU/Target.h"
+#include "rptq/Codegen/Common/Math.h"
 
 namespace mlir::rptq {
 #define GEN_PASS_DEF_CONVERTTOVECTORPASS
@@ -14,42 +13,9 @@ namespace mlir::rptq {
 using namespace mlir;
 using namespace mlir::rptq;
 
-static LogicalResult verifySupported(Operation *op) {
-  for (Value operand : op->getOperands()) {
-    if (!isMatrix(operand.getType()) && !isVector(operand.getType()))
-      continue;
-    if (!isWeight(operand.getDefiningOp()) || isa<ReorderOp>(op))
-      return op->emitOpError(
-          "needs the reorders of its weights fused: run -rptq-fuse-reorder");
-    if (!PanelLayout::supports(cast<RankedTensorType>(operand.getType())))
-      return op->emitOpError("cannot be compiled: weights must have 4 or 8 "
-                             "bits, or be float");
-  }
-  auto linear = dyn_cast<LinearOp>(op);
-  if (linear && !getQuantization(linear.getInput().getType()) !=
-                    !getQuantization(linear.getWeight().getType()))
-    return op->emitOpError("cannot be compiled: input and weight must both be "
-                           "quantized, or both be float");
-  return success();
-}
-
 FailureOr<Program> rptq::planCPUProgram(ModuleOp module,
                                         const CPUTarget &target) {
-  FailureOr<ModelSignature> model = ModelSignature::get(module);
-  if (failed(model))
-    return failure();
-  return ProgramBuilder::build(
-      *model, target.dot.lanes, [&](Operation *op, ProgramBuilder &builder) {
-        if (failed(verifySupported(op)))
-          return failure();
-        if (auto linear = dyn_cast<LinearOp>(op))
-          planLinear(linear, target.dot, builder);
-        else if (auto attention = dyn_cast<AttentionOp>(op))
-          planAttention(attention, target.dot, builder);
-        else
-          planRowOp(op, target.dot, builder);
-        return success();
-      });
+  return planProgram(module, {target.dot, cpu::planLinear, cpu::planAttention});
 }
 
 /// Returns the scratch that the function needs.
@@ -61,13 +27,11 @@ static int64_t emitKernel(Emitter &e, const Program::Entry &entry,
   auto function = func::FuncOp::create(e, entry.getSymbol(schedule),
                                        e.getFunctionType(types, {}));
   Block *body = function.addEntryBlock();
-  for (auto [argument, name] :
-       llvm::zip(body->getArguments(), entry.argumentNames))
-    argument.setLoc(NameLoc::get(e.getStringAttr(name)));
-
   OpBuilder::InsertionGuard guard(e);
   e.setInsertionPointToStart(body);
-  Frame frame(e, *body, entry.argumentNames);
+  ArrayRef<BlockArgument> task = body->getArguments().take_back(4);
+  Frame frame(e, *body, entry.argumentNames, task[0],
+              {Expr(e, task[1]), Expr(e, task[2])}, Expr(e, task[3]));
   entry.kernel->emit(frame, schedule);
   func::ReturnOp::create(e);
   return frame.getScratchBytes();
@@ -113,12 +77,7 @@ struct ConvertToVectorPass
         scratchBytes = std::max(scratchBytes, emitKernel(e, entry, schedule));
     emitScratchSize(e, scratchBytes);
 
-    // Compiled code calls no maths library.
-    RewritePatternSet patterns(&getContext());
-    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-      return name == "math.erf" || name == "math.log2";
-    });
-    return applyPatternsGreedily(module, std::move(patterns));
+    return approximateMath(module);
   }
 };
 } // namespace

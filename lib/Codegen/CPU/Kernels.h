@@ -5,18 +5,10 @@
 
 #include "rptq/Codegen/Common/Program.h"
 
-namespace mlir::rptq {
+namespace mlir::rptq::cpu {
 
-void planLinear(LinearOp op, const DotInstruction &dot,
-                ProgramBuilder &builder);
-void planAttention(AttentionOp op, const DotInstruction &dot,
-                   ProgramBuilder &builder);
-/// Any other op: each works on one row at a time.
-void planRowOp(Operation *op, const DotInstruction &dot,
-               ProgramBuilder &builder);
-
-/// Up to here, a step is bound by reading its weights, not by arithmetic.
-inline constexpr int64_t kMostDecodeRows = 16;
+void planLinear(LinearOp op, ProgramBuilder &builder);
+void planAttention(AttentionOp op, ProgramBuilder &builder);
 
 /// Calls `emit` on the rows in `range`: with `tileRows` while that many are
 /// left, and then with one.
@@ -29,6 +21,6 @@ inline void forEachRowTile(Emitter &e, const Interval &range, int64_t tileRows,
     e.loop({tiled, range.end}, 1, [&](Expr row) { emit(row, 1); });
 }
 
-} // namespace mlir::rptq
+} // namespace mlir::rptq::cpu
 
 #endif // RPTQ_LIB_CODEGEN_CPU_KERNELS_H

@@ -7,10 +7,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels.h"
-#include "rptq/Codegen/Common/Math.h"
+#include "rptq/Codegen/Common/Linear.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
+using namespace mlir::rptq::cpu;
 
 /// How far ahead weights are fetched: memory's latency times its bandwidth,
 /// with room to spare, and no less than a 4-bit cluster of a panel.
@@ -18,18 +19,12 @@ static constexpr int64_t kPrefetchWords = 1024;
 static constexpr int64_t kPrefetchClusters = 4;
 
 namespace {
-struct LinearSpec {
+struct LinearSpec : LinearShape {
   static StringRef getName() { return "linear"; }
   SmallVector<Schedule> getSchedules() const;
   void emit(Frame &frame, const Schedule &schedule) const;
   bool operator==(const LinearSpec &) const = default;
 
-  DotInstruction dot;
-  RowLayout input;
-  PanelLayout weight;
-  RowLayout result;
-  std::optional<Activation> activation;
-  std::optional<RowLayout> residual;
   /// Bounds on the panels in a part, and on the steps in a cluster.
   int64_t partPanels;
   int64_t clusterSteps;
@@ -190,14 +185,7 @@ void LinearEmitter::finishRow(const Expr &row) {
     return getTotals(channel / width, row) + channel % width;
   };
   auto finish = [&](Expr channel) {
-    Expr value = getTotal(channel).load(0);
-    if (spec.activation)
-      value = activate(*spec.activation, value);
-    if (spec.residual)
-      value = value + frame.getRows("residual", *spec.residual)
-                          .getFloats(row)
-                          .loadWithin(spec.result.channels, channel);
-    return value;
+    return spec.finish(frame, row, channel, getTotal(channel).load(0));
   };
 
   Rows result = frame.getRows("result", spec.result);
@@ -212,52 +200,13 @@ void LinearEmitter::finishRow(const Expr &row) {
                [&](Expr channel) { return getTotal(channel).load(0); });
 }
 
-/// The bias, less what the zero points of the input add to each product.
-static void foldBias(LinearOp op, const TensorStore &store, float *folded) {
-  if (op.getBias())
-    llvm::copy(Weight::read(op.getBias(), store).values.flat(), folded);
-  QuantizedType type = getQuantization(op.getInput().getType());
-  if (!type || !type.isStatic())
-    return;
-
-  Matrix weight = Weight::read(op.getWeight(), store).dequantize();
-  std::vector<ClusterRecord> clusters =
-      getClusterTable(op.getInput().getType());
-  for (int64_t row : llvm::seq(weight.rows())) {
-    double bias = folded[row];
-    for (const ClusterRecord &cluster : clusters)
-      for (int64_t column = cluster.begin; column < cluster.end; ++column)
-        bias -= double{cluster.scale} * cluster.zeroPoint * weight(row, column);
-    folded[row] = static_cast<float>(bias);
-  }
-}
-
-void rptq::planLinear(LinearOp op, const DotInstruction &dot,
-                      ProgramBuilder &builder) {
-  int64_t width = dot.getPanelWidth();
-  auto weight = PanelLayout::get(op.getWeight().getType(), width);
-  std::vector<PartRecord> parts = getPartTable(op.getType(), width);
-  Arguments arguments = {
-      {"weight", builder.addMatrix(op.getWeight(), weight)},
-      {"bias",
-       builder.addConstant(weight.panels * width * int64_t{sizeof(float)},
-                           [op](const TensorStore &store, auto zeros) {
-                             foldBias(op, store,
-                                      reinterpret_cast<float *>(zeros.data()));
-                           })},
-      {"parts", builder.addTable(parts)}};
-
-  LinearSpec spec = {
-      .dot = weight.isQuantized() ? dot : dot.getFloatForm(),
-      .input = builder.addRows(arguments, "input", op.getInput()),
-      .weight = weight,
-      .result = builder.addRows(arguments, "result", op),
-      .activation = op.getActivation(),
-      .residual = std::nullopt,
-      .partPanels = getMostUnits(parts, width),
-      .clusterSteps = getMostUnits(getClusterTable(op.getInput().getType()),
-                                   weight.getStepChannels())};
-  if (op.getResidual())
-    spec.residual = builder.addRows(arguments, "residual", op.getResidual());
+void cpu::planLinear(LinearOp op, ProgramBuilder &builder) {
+  std::vector<PartRecord> parts =
+      getPartTable(op.getType(), builder.dot.getPanelWidth());
+  Arguments arguments = {{"parts", builder.addTable(parts)}};
+  LinearShape shape = LinearShape::get(op, builder.get(op), arguments, builder);
+  LinearSpec spec = {shape, getMostUnits(parts, shape.weight.width),
+                     getMostUnits(getClusterTable(op.getInput().getType()),
+                                  shape.weight.getStepChannels())};
   builder.launch(spec, arguments, std::ssize(parts));
 }

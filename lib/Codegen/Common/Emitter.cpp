@@ -23,13 +23,17 @@ Emitter::Emitter(const ImplicitLocOpBuilder &builder, int64_t lanes)
       i16(getI16Type()), i32(getI32Type()), f32(getF32Type()) {}
 
 Expr Emitter::vector(Type element, const Expr &value) {
-  return {*this, value.materialize(*this, VectorType::get(lanes, element))};
+  return {*this, value.materialize(*this, getLanesType(element))};
+}
+
+Expr Emitter::getLaneNumbers() {
+  auto numbers = llvm::to_vector(llvm::seq<int32_t>(lanes));
+  return {*this, arith::ConstantOp::create(*this, getI32VectorAttr(numbers))};
 }
 
 Expr Emitter::lanesBefore(const Expr &first, const Expr &end) {
-  auto numbers = llvm::to_vector(llvm::seq<int32_t>(lanes));
-  Expr lane(*this, arith::ConstantOp::create(*this, getI32VectorAttr(numbers)));
-  return lane < Expr(*this, index(end - first)).to(i32);
+  Expr numbers = getLaneNumbers();
+  return numbers < Expr(*this, index(end - first)).to(i32);
 }
 
 Expr Emitter::lanesIn(const Expr &first, const Interval &range) {
@@ -74,13 +78,41 @@ void Emitter::loop(const Interval &range, int64_t step,
 
 void Emitter::branch(const Expr &condition, function_ref<void()> then,
                      function_ref<void()> otherwise) {
-  auto op =
-      scf::IfOp::create(*this, condition.getValue(), /*withElseRegion=*/true);
+  bool hasElse = static_cast<bool>(otherwise);
+  auto op = scf::IfOp::create(*this, condition.getValue(), hasElse);
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.thenBlock());
   then();
+  if (!hasElse)
+    return;
   setInsertionPointToStart(op.elseBlock());
   otherwise();
+}
+
+Expr Emitter::sharedSum(const Interval &range, int64_t step,
+                        function_ref<Expr(Expr)> term) {
+  return sumOfLanes(
+      foldOne(range, step, vector(f32, 0),
+              [&](Expr counter, Expr sum) { return sum + term(counter); }));
+}
+
+Expr Emitter::loadLanes(Value memref, const Expr &first, Value mask) {
+  Type element = cast<MemRefType>(memref.getType()).getElementType();
+  VectorType type = getLanesType(element);
+  Value position = index(first);
+  if (!mask)
+    return {*this, vector::LoadOp::create(*this, type, memref, position)};
+  return {*this,
+          vector::MaskedLoadOp::create(*this, type, memref, position, mask,
+                                       vector(element, 0).getValue())};
+}
+
+void Emitter::storeLanes(Value memref, const Expr &first, Value mask,
+                         Value value) {
+  if (mask)
+    vector::MaskedStoreOp::create(*this, memref, index(first), mask, value);
+  else
+    vector::StoreOp::create(*this, value, memref, index(first));
 }
 
 Array Array::as(Type other) const {
@@ -99,9 +131,11 @@ Value Array::getView() const {
   Emitter &e = *emitter;
   Expr size(e, memref::DimOp::create(e, bytes, 0));
   size = (size - offset) / (element.getIntOrFloatBitWidth() / 8);
-  return memref::ViewOp::create(e,
-                                MemRefType::get(ShapedType::kDynamic, element),
-                                bytes, e.index(offset), size.getValue());
+  auto type =
+      MemRefType::get(ShapedType::kDynamic, element, AffineMap(),
+                      cast<MemRefType>(bytes.getType()).getMemorySpace());
+  return memref::ViewOp::create(e, type, bytes, e.index(offset),
+                                size.getValue());
 }
 
 Expr Array::operator[](const Expr &index) const {
@@ -114,45 +148,60 @@ Expr Array::loadIndex(const Expr &index) const {
   return (*this)[index].to(emitter->getIndexType());
 }
 
-Expr Array::load(const Expr &index, int64_t lanes) const {
+Expr Array::load(const Expr &index) const {
+  return emitter->loadLanes(getView(), index, /*mask=*/{});
+}
+
+Expr Array::load(const Expr &index, int64_t count) const {
   Emitter &e = *emitter;
-  auto type = VectorType::get(lanes ? lanes : e.lanes, element);
+  auto type = VectorType::get(count, element);
   Value view = getView();
-  return {e, vector::LoadOp::create(e, type, view, e.index(index))};
+  return {e,
+          vector::LoadOp::create(e, type, view, e.index(index),
+                                 /*nontemporal=*/false, e.getAlignment(type))};
 }
 
 void Array::store(const Expr &index, const Expr &value) const {
   Emitter &e = *emitter;
   Value view = getView();
   Value position = e.index(index);
-  if (!value.isLiteral() && isa<VectorType>(value.getType()))
-    vector::StoreOp::create(e, value.getValue(), view, position);
-  else
+  auto type = dyn_cast_if_present<VectorType>(
+      value.isLiteral() ? Type() : value.getType());
+  if (!type)
     memref::StoreOp::create(e, value.materialize(e, element), view, position);
+  else if (type == e.getLanesType(element))
+    e.storeLanes(view, Expr(e, position), /*mask=*/{}, value.getValue());
+  else
+    vector::StoreOp::create(e, value.getValue(), view, position,
+                            /*nontemporal=*/false, e.getAlignment(type));
+}
+
+void Array::storeIf(const Expr &mask, const Expr &index,
+                    const Expr &value) const {
+  emitter->storeLanes(getView(), index, mask.getValue(), value.getValue());
 }
 
 Expr Array::loadWithin(int64_t size, const Expr &index) const {
-  Emitter &e = *emitter;
-  if (size % e.lanes == 0)
+  if (size % emitter->lanes == 0)
     return load(index);
-  Value zeros = e.vector(element, 0).getValue();
-  Value mask = e.lanesBefore(index, size).getValue();
-  Value view = getView();
-  return {e, vector::MaskedLoadOp::create(e, cast<VectorType>(zeros.getType()),
-                                          view, e.index(index), mask, zeros)};
+  Value mask = emitter->lanesBefore(index, size).getValue();
+  return emitter->loadLanes(getView(), index, mask);
 }
 
 void Array::storeWithin(int64_t size, const Expr &index,
                         const Expr &value) const {
-  Emitter &e = *emitter;
-  if (size % e.lanes == 0) {
+  if (size % emitter->lanes == 0)
     store(index, value);
-    return;
-  }
-  Value mask = e.lanesBefore(index, size).getValue();
-  Value view = getView();
-  vector::MaskedStoreOp::create(e, view, e.index(index), mask,
-                                value.getValue());
+  else
+    storeIf(emitter->lanesBefore(index, size), index, value);
+}
+
+Value Array::getPointer(unsigned addressSpace) const {
+  Emitter &e = *emitter;
+  Expr base(e, memref::ExtractAlignedPointerAsIndexOp::create(e, bytes));
+  return LLVM::IntToPtrOp::create(
+      e, e.getType<LLVM::LLVMPointerType>(addressSpace),
+      (base + offset).to(e.getI64Type()).getValue());
 }
 
 void Array::prefetch(const Expr &index) const {

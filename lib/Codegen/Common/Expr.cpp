@@ -83,6 +83,10 @@ Expr Expr::splat(int64_t lanes) const {
   return {*builder, materialize(*builder, VectorType::get(lanes, getType()))};
 }
 
+Expr Expr::getElement(int64_t index) const {
+  return {*builder, vector::ExtractOp::create(*builder, getValue(), index)};
+}
+
 namespace {
 /// Operands brought to one type, that of a vector among them if there is one.
 struct Unified {
@@ -189,15 +193,22 @@ static Expr emitReduction(vector::CombiningKind kind, const Expr &vector,
   return {b, vector::ReductionOp::create(b, kind, vector.getValue(), flags)};
 }
 
-Expr rptq::sumOfLanes(const Expr &vector) {
+Expr rptq::sumOfElements(const Expr &vector) {
   return emitReduction(vector::CombiningKind::ADD, vector,
                        arith::FastMathFlags::reassoc |
                            arith::FastMathFlags::nsz);
 }
 
-Expr rptq::maxOfLanes(const Expr &vector) {
+Expr rptq::maxOfElements(const Expr &vector) {
   return emitReduction(vector::CombiningKind::MAXNUMF, vector,
                        arith::FastMathFlags::nnan | arith::FastMathFlags::nsz);
+}
+
+Expr rptq::makeVector(ArrayRef<Expr> elements) {
+  Unified operands(elements);
+  auto type = VectorType::get(std::ssize(elements), operands.type);
+  return {*operands.builder, vector::FromElementsOp::create(
+                                 *operands.builder, type, operands.values)};
 }
 
 Expr rptq::sumOfPairs(const Expr &vector) {

@@ -5,13 +5,13 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-Frame::Frame(Emitter &e, Block &body, ArrayRef<std::string> names) : e(e) {
-  for (auto [name, argument] : llvm::zip(names, body.getArguments()))
+Frame::Frame(Emitter &e, Block &body, ArrayRef<std::string> names,
+             Value scratch, Interval rows, Expr part)
+    : e(e), rows(rows), part(part), scratch(e, scratch) {
+  for (auto [name, argument] : llvm::zip(names, body.getArguments())) {
+    argument.setLoc(NameLoc::get(e.getStringAttr(name)));
     arguments[name] = Array(e, argument);
-  ArrayRef<BlockArgument> rest = body.getArguments().drop_front(names.size());
-  scratch = Array(e, rest[0]);
-  rows = {Expr(e, rest[1]), Expr(e, rest[2])};
-  part = Expr(e, rest[3]);
+  }
 }
 
 Rows Frame::getRows(StringRef name, const RowLayout &layout) const {

@@ -3,6 +3,8 @@
 #include "rptq/Codegen/Common/Math.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include <numbers>
 
@@ -50,4 +52,13 @@ Expr rptq::activate(Activation kind, const Expr &x) {
   }
   }
   llvm_unreachable("unknown activation");
+}
+
+LogicalResult rptq::approximateMath(Operation *root) {
+  RewritePatternSet patterns(root->getContext());
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return name == math::ErfOp::getOperationName() ||
+           name == math::Log2Op::getOperationName();
+  });
+  return applyPatternsGreedily(root, std::move(patterns));
 }

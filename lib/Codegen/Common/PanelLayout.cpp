@@ -13,25 +13,33 @@ bool PanelLayout::supports(RankedTensorType matrix) {
   return !type || type.getBits() == 4 || type.getBits() == 8;
 }
 
-PanelLayout PanelLayout::get(RankedTensorType matrix, int64_t width) {
+PanelLayout PanelLayout::get(RankedTensorType matrix,
+                             const DotInstruction &dot) {
   QuantizedType type = getQuantization(matrix);
-  return {.width = width,
-          .panels = llvm::divideCeilSigned(matrix.getDimSize(0), width),
+  return {.width = dot.getPanelWidth(),
+          .rows = matrix.getDimSize(0),
           .columns = matrix.getDimSize(1),
           .clusters = type ? type.getNumClusters() : 0,
-          .bits = type ? type.getBits() : 32};
+          .bits = type ? type.getBits() : 32,
+          .run = std::max<int64_t>(dot.columnWords / 2, 1)};
+}
+
+int64_t PanelLayout::getSteps() const {
+  // Whole runs, of 4-bit codes or of twice as many steps of 8-bit ones.
+  int64_t unit = isQuantized() ? 8 * run : 1;
+  return llvm::divideCeilSigned(columns, unit) * unit / getStepChannels();
 }
 
 int64_t PanelLayout::getScalesOffset() const {
-  return panels * getSteps() * width * kWordBytes;
+  return getPanels() * getSteps() * width * kWordBytes;
 }
 
 int64_t PanelLayout::getZeroPointsOffset() const {
-  return getScalesOffset() + panels * clusters * width * kScaleBytes;
+  return getScalesOffset() + getPanels() * clusters * width * kScaleBytes;
 }
 
 int64_t PanelLayout::getBytes() const {
-  return getZeroPointsOffset() + panels * clusters * width;
+  return getZeroPointsOffset() + getPanels() * clusters * width;
 }
 
 void PanelLayout::pack(const Weight &weight,
@@ -42,20 +50,25 @@ void PanelLayout::pack(const Weight &weight,
       reinterpret_cast<uint8_t *>(bytes.data() + getZeroPointsOffset());
 
   int64_t steps = getSteps();
-  int64_t stepChannels = getStepChannels();
+  SmallVector<int64_t> firstColumns;
+  for (int64_t step = 0; step < steps; ++step)
+    for (int64_t slice = 0; slice < getSlices(); ++slice)
+      firstColumns.push_back(getColumn(step, slice));
+  int64_t slices = getSlices();
   auto getWord = [&](int64_t row, int64_t step) {
     if (!isQuantized())
       return std::bit_cast<uint32_t>(weight.values(row, step));
     uint32_t word = 0;
-    ArrayRef<uint8_t> codes = weight.codes.row(row)
-                                  .drop_front(step * stepChannels)
-                                  .take_front(stepChannels);
-    for (auto [i, code] : llvm::enumerate(codes))
-      word |= uint32_t{code} << (i % kWordBytes * 8 + i / kWordBytes * bits);
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      int64_t first = firstColumns[step * slices + slice];
+      for (int64_t i = 0; i < kWordBytes && first + i < columns; ++i)
+        word |= uint32_t{weight.codes(row, first + i)}
+                << (8 * i + slice * bits);
+    }
     return word;
   };
 
-  for (int64_t row : llvm::seq(weight.type.getDimSize(0))) {
+  for (int64_t row : llvm::seq(rows)) {
     int64_t panel = row / width;
     int64_t lane = row % width;
     for (int64_t step = 0; step < steps; ++step)
@@ -90,9 +103,9 @@ Array Panel::getZeroPoints(const Expr &cluster) const {
 }
 
 PanelTerms Panel::getTerms(const Expr &cluster, const Expr &row,
-                           int64_t lanes) const {
+                           int64_t count) const {
   auto read = [&](const Array &array) {
-    return (lanes ? array.load(row, lanes) : array[row]).zeroExtend(e.i32);
+    return (count ? array.load(row, count) : array[row]).zeroExtend(e.i32);
   };
   return {(read(getScales(cluster)) << 16).bitcast(e.f32),
           (0 - read(getZeroPoints(cluster))).to(e.f32)};

@@ -10,25 +10,28 @@ static int64_t align(int64_t bytes) {
   return llvm::divideCeilSigned(bytes, 64) * 64;
 }
 
-void Program::writeConstants(const TensorStore &weights,
+void Program::writeConstants(Space space, const TensorStore &weights,
                              raw_ostream &os) const {
   for (const Constant &constant : constants) {
+    if (constant.space != space)
+      continue;
     std::vector<char> bytes(align(constant.bytes));
     constant.fill(weights, bytes);
     os.write(bytes.data(), bytes.size());
   }
 }
 
-Argument ProgramBuilder::addConstant(int64_t bytes, Constant::FillFn fill) {
-  Argument place = {Space::Constants, program.manifest.constantBytes};
-  program.manifest.constantBytes += align(bytes);
-  program.constants.push_back({bytes, std::move(fill)});
-  return place;
+Argument ProgramBuilder::addConstant(Space space, int64_t bytes,
+                                     Constant::FillFn fill) {
+  int64_t &size = space == Space::Tables ? program.manifest.tableBytes
+                                         : program.manifest.weightBytes;
+  program.constants.push_back({space, bytes, std::move(fill)});
+  return {space, std::exchange(size, size + align(bytes))};
 }
 
 Argument ProgramBuilder::addVector(Value weight, int64_t multiple) {
   size_t size = llvm::alignTo(getNumChannels(weight.getType()), multiple);
-  return addConstant(static_cast<int64_t>(size * sizeof(float)),
+  return addConstant(Space::Weights, static_cast<int64_t>(size * sizeof(float)),
                      [weight](const TensorStore &store, auto zeros) {
                        llvm::copy(Weight::read(weight, store).values.flat(),
                                   reinterpret_cast<float *>(zeros.data()));
@@ -38,21 +41,22 @@ Argument ProgramBuilder::addVector(Value weight, int64_t multiple) {
 Argument ProgramBuilder::addMatrix(Value weight, const PanelLayout &layout) {
   auto [entry, isNew] = matrices.try_emplace({weight, layout.width});
   if (isNew)
-    entry->second = addConstant(
-        layout.getBytes(), [=](const TensorStore &store, auto zeros) {
-          layout.pack(Weight::read(weight, store), zeros);
-        });
+    entry->second =
+        addConstant(Space::Weights, layout.getBytes(),
+                    [=](const TensorStore &store, auto zeros) {
+                      layout.pack(Weight::read(weight, store), zeros);
+                    });
   return entry->second;
 }
 
 RowLayout ProgramBuilder::addRows(Arguments &arguments, StringRef name,
-                                  Value value) {
-  auto [entry, isNew] = clusterTables.try_emplace(value.getType());
+                                  const Operand &rows) {
+  auto [entry, isNew] = clusterTables.try_emplace(rows.type);
   if (isNew)
-    entry->second = addTable(getClusterTable(value.getType()));
-  arguments.emplace_back(name, locate(value));
+    entry->second = addTable(getClusterTable(rows.type));
+  arguments.emplace_back(name, rows.place);
   arguments.emplace_back((name + "_clusters").str(), entry->second);
-  return RowLayout::get(value.getType(), lanes);
+  return RowLayout::get(rows.type, dot.lanes);
 }
 
 Argument ProgramBuilder::addToPages(int64_t bytes) {
@@ -78,16 +82,16 @@ void ProgramBuilder::addLaunch(std::unique_ptr<Kernel> kernel,
   rptq_runtime::Launch &launch = program.manifest.launches.emplace_back();
   for (const Schedule &schedule : entry->kernel->getSchedules())
     launch.variants.push_back({entry->getSymbol(schedule), schedule.mostRows,
-                               schedule.mostTaskRows, schedule.tileRows});
+                               schedule.mostTaskRows, schedule.tileRows,
+                               parts * schedule.splits,
+                               dot.isWarpWide() ? schedule.threads : 0});
   llvm::append_range(launch.arguments, llvm::make_second_range(arguments));
-  launch.parts = parts;
   launch.needsAllRows = needsAllRows || fillsCache;
 }
 
 /// Takes the first gap that fits, which is likely to be in a cache still.
-void ProgramBuilder::allocate(Value value) {
-  int64_t bytes = align(RowLayout::get(value.getType(), lanes).getRowBytes() *
-                        kMaxStepRows);
+Argument ProgramBuilder::allocate(int64_t bytes) {
+  bytes = align(bytes);
   int64_t offset = 0;
   for (auto [begin, end] : occupied) {
     if (begin - offset >= bytes)
@@ -95,68 +99,11 @@ void ProgramBuilder::allocate(Value value) {
     offset = end;
   }
   occupied[offset] = offset + bytes;
-  places[value] = {Space::Activations, offset};
   program.manifest.activationBytes =
       std::max(program.manifest.activationBytes, offset + bytes);
+  return {Space::Activations, offset};
 }
 
-namespace {
-/// What is needed of each value that the result depends on.
-struct Demand {
-  /// Null for the result itself.
-  Operation *lastUser = nullptr;
-  /// Whether it is needed even for rows whose results are not wanted.
-  bool onAllRows = false;
-};
-} // namespace
-
-static DenseMap<Value, Demand> findDemands(const ModelSignature &model) {
-  DenseMap<Value, Demand> demands = {{model.result, {}}};
-  for (Operation &op : llvm::reverse(model.getOps())) {
-    if (!demands.contains(op.getResult(0)))
-      continue;
-    bool onAllRows = demands[op.getResult(0)].onAllRows;
-    for (Value operand : op.getOperands())
-      demands.try_emplace(operand, Demand{&op}).first->second.onAllRows |=
-          onAllRows;
-    if (auto attention = dyn_cast<AttentionOp>(op)) {
-      demands[attention.getKey()].onAllRows = true;
-      demands[attention.getValue()].onAllRows = true;
-    }
-  }
-  return demands;
-}
-
-FailureOr<Program> ProgramBuilder::build(const ModelSignature &model,
-                                         int64_t lanes, PlanFn plan) {
-  if (model.result == model.input)
-    return emitError(model.result.getLoc(), "the model computes nothing");
-  ProgramBuilder builder(lanes);
-  builder.program.manifest.shape = {model.vocabularySize, model.inputWidth,
-                                    model.outputWidth, model.contextLength,
-                                    model.endToken};
-  builder.places[model.input] = {Space::Input};
-  builder.places[model.result] = {Space::Output};
-
-  DenseMap<Value, Demand> demands = findDemands(model);
-  for (Operation &op : model.getOps()) {
-    Value result = op.getResult(0);
-    if (isWeight(&op) || !demands.contains(result))
-      continue;
-    if (isa<PositionsOp>(op)) {
-      builder.places[result] = {Space::Positions};
-      continue;
-    }
-    if (result != model.result)
-      builder.allocate(result);
-    builder.needsAllRows = demands[result].onAllRows;
-    if (failed(plan(&op, builder)))
-      return failure();
-    for (Value operand : op.getOperands()) {
-      Argument place = builder.places.lookup(operand);
-      if (place.space == Space::Activations && demands[operand].lastUser == &op)
-        builder.occupied.erase(place.offset);
-    }
-  }
-  return std::move(builder.program);
+Argument ProgramBuilder::addTemporary(int64_t bytes) {
+  return temporaries.emplace_back(allocate(bytes));
 }

@@ -170,7 +170,7 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
       Expr channel = vector * layout.lanes;
       return max(range, keepOwn(channel, abs(compute(channel))));
     });
-    Expr range = max(maxOfLanes(ranges), QuantizedType::kMinRange);
+    Expr range = max(e.maxOfLanes(ranges), QuantizedType::kMinRange);
     scale = range / maxCode;
     inverse = maxCode / range;
   }
@@ -186,17 +186,17 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
     return sum + code;
   });
   getScales(row).store(cluster, scale);
-  getCodeSums(row).store(cluster, sumOfLanes(sums));
+  getCodeSums(row).store(cluster, e.sumOfLanes(sums));
 }
 
 void Rows::store(const Expr &row, const Part &part,
                  function_ref<Expr(Expr)> compute) const {
   if (layout.isQuantized()) {
-    e.loop(part.clusters, 1,
-           [&](Expr cluster) { quantize(row, cluster, compute); });
+    e.sharedLoop(part.clusters, 1,
+                 [&](Expr cluster) { quantize(row, cluster, compute); });
     return;
   }
-  e.loop(part.channels, layout.lanes, [&](Expr channel) {
+  e.sharedLoop(part.channels, layout.lanes, [&](Expr channel) {
     getFloats(row).storeWithin(layout.channels, channel, compute(channel));
   });
 }

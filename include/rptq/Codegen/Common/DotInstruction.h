@@ -23,7 +23,8 @@
 namespace mlir::rptq {
 
 struct DotInstruction {
-  int64_t getPanelWidth() const { return lanes * tileVectors; }
+  constexpr int64_t getPanelWidth() const { return lanes * tileVectors; }
+  bool isWarpWide() const { return columnWords > 1; }
   bool isFloat() const { return depth == 1; }
   /// The float multiply-add that fills the same registers.
   DotInstruction getFloatForm() const;
@@ -36,9 +37,12 @@ struct DotInstruction {
   /// The largest tile whose accumulators and operands fit in registers.
   int64_t tileRows;
   int64_t tileVectors;
-  /// All three are vectors of words. The sums are exact.
+  /// All three are vectors of words. The sums are exact. Null for an
+  /// instruction of a whole warp, which `WarpTile` emits.
   Expr (*emit)(const Expr &sums, const Expr &unsignedWords,
                const Expr &signedWords);
+  /// The consecutive words of each column that one instruction takes.
+  int64_t columnWords = 1;
 };
 
 struct Tile {

@@ -15,10 +15,17 @@ struct Interval {
 
 using Exprs = SmallVector<Expr>;
 
-/// A builder of scf and vector ops, for vectors of one number of lanes.
+/// Builds the scf and vector ops of a kernel.
+///
+/// Code that back ends share is written for a *team* of workers, each of which
+/// handles a value in each of `lanes` lanes. This class is the CPU's team: one
+/// thread, whose lanes are a vector. A GPU's team is a block, whose workers are
+/// warps; there each thread sees its own lane, as a vector of one element. A
+/// scalar is the same in all the lanes of a worker.
 class Emitter : public ImplicitLocOpBuilder {
 public:
   Emitter(const ImplicitLocOpBuilder &builder, int64_t lanes);
+  virtual ~Emitter() = default;
 
   Value index(const Expr &value) {
     return value.materialize(*this, getIndexType());
@@ -38,7 +45,37 @@ public:
   Expr foldOne(const Interval &range, int64_t step, const Expr &initial,
                function_ref<Expr(Expr, Expr)> body);
   void branch(const Expr &condition, function_ref<void()> then,
-              function_ref<void()> otherwise);
+              function_ref<void()> otherwise = {});
+
+  virtual Expr sumOfLanes(const Expr &value) { return sumOfElements(value); }
+  virtual Expr maxOfLanes(const Expr &value) { return maxOfElements(value); }
+
+  /// A loop whose iterations the workers share. Inside another, it is plain.
+  virtual void sharedLoop(const Interval &range, int64_t step,
+                          function_ref<void(Expr)> body) {
+    loop(range, step, body);
+  }
+  /// The sum over all lanes and iterations of a shared loop, for every worker.
+  virtual Expr sharedSum(const Interval &range, int64_t step,
+                         function_ref<Expr(Expr)> term);
+  /// A loop of scalar code, whose iterations all threads share.
+  virtual void scalarLoop(const Interval &range,
+                          function_ref<void(Expr)> body) {
+    loop(range, 1, body);
+  }
+  /// Makes each worker's stores visible to the others.
+  virtual void synchronize() {}
+
+  // How lanes meet memory. `mask` may be null.
+  virtual VectorType getLanesType(Type element) const {
+    return VectorType::get(lanes, element);
+  }
+  virtual Expr getLaneNumbers();
+  virtual Expr loadLanes(Value memref, const Expr &first, Value mask);
+  virtual void storeLanes(Value memref, const Expr &first, Value mask,
+                          Value value);
+  /// What one thread's access of a whole `vector` may assume of its address.
+  virtual llvm::MaybeAlign getAlignment(VectorType vector) const { return {}; }
 
   const int64_t lanes;
   const Type i8;
@@ -62,10 +99,14 @@ public:
   Expr operator[](const Expr &index) const;
   /// An integer element, as an index.
   Expr loadIndex(const Expr &index) const;
-  /// A vector, of the emitter's lanes unless `lanes` is given.
-  Expr load(const Expr &index, int64_t lanes = 0) const;
-  /// Stores a scalar or a vector.
+  /// An element for each lane.
+  Expr load(const Expr &index) const;
+  /// `count` elements for this thread, from a multiple of their size.
+  Expr load(const Expr &index, int64_t count) const;
+  /// Stores a scalar, or what either `load` gives.
   void store(const Expr &index, const Expr &value) const;
+  /// Stores the lanes that `mask` selects.
+  void storeIf(const Expr &mask, const Expr &index, const Expr &value) const;
 
   /// As `load` and `store`, for an array of `size` elements that need not be
   /// whole vectors. Lanes past the end read as zero.
@@ -74,6 +115,9 @@ public:
 
   /// Any index will do, even one past the end.
   void prefetch(const Expr &index) const;
+
+  /// An LLVM pointer to the first element, for ops that take no memref.
+  Value getPointer(unsigned addressSpace) const;
 
 private:
   Value getView() const;

@@ -43,6 +43,7 @@ public:
   /// The same bits as elements of another type.
   Expr bitcast(Type element) const;
   Expr splat(int64_t lanes) const;
+  Expr getElement(int64_t index) const;
 
   /// Emits `OpTy` with this as its operand.
   template <typename OpTy>
@@ -81,8 +82,9 @@ Expr fma(const Expr &a, const Expr &b, const Expr &c);
 Expr abs(const Expr &x);
 Expr roundEven(const Expr &x);
 
-Expr sumOfLanes(const Expr &vector);
-Expr maxOfLanes(const Expr &vector);
+Expr sumOfElements(const Expr &vector);
+Expr maxOfElements(const Expr &vector);
+Expr makeVector(ArrayRef<Expr> elements);
 /// Adds each pair of neighbouring lanes, which halves their number.
 Expr sumOfPairs(const Expr &vector);
 

@@ -14,19 +14,23 @@ struct Schedule {
   int64_t mostRows;
   int64_t mostTaskRows;
   int64_t tileRows = 1;
+  /// In a block of a GPU.
+  int64_t threads = 128;
+  int64_t splits = 1;
 };
 
 /// The inside of a kernel's function.
 class Frame {
 public:
-  /// `body` takes a memref for each name, the scratch, two rows and a part.
-  Frame(Emitter &e, Block &body, ArrayRef<std::string> names);
+  /// The first arguments of `body` are a memref for each of `names`.
+  Frame(Emitter &e, Block &body, ArrayRef<std::string> names, Value scratch,
+        Interval rows, Expr part);
 
   Array operator[](const Twine &name) const { return arguments.at(name.str()); }
   /// The activation that `ProgramBuilder::addRows` passed.
   Rows getRows(StringRef name, const RowLayout &layout) const;
 
-  /// Takes `count` elements of scratch, aligned for any vector.
+  /// Takes `count` elements of the team's scratch, aligned for any vector.
   Array allocate(Type element, int64_t count);
   int64_t getScratchBytes() const { return scratchBytes; }
 

@@ -15,6 +15,9 @@ Expr log2(const Expr &x);
 Expr sqrt(const Expr &x);
 Expr activate(Activation kind, const Expr &x);
 
+/// Expands what is left of these into arithmetic: kernels call no library.
+LogicalResult approximateMath(Operation *root);
+
 } // namespace mlir::rptq
 
 #endif // RPTQ_CODEGEN_COMMON_MATH_H

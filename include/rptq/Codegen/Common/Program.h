@@ -20,6 +20,7 @@ struct Constant {
   using FillFn =
       std::function<void(const TensorStore &, MutableArrayRef<char> zeros)>;
 
+  Space space;
   int64_t bytes;
   FillFn fill;
 };
@@ -35,8 +36,9 @@ struct Program {
     std::vector<std::string> argumentNames;
   };
 
-  /// Writes the constants, packing one at a time.
-  void writeConstants(const TensorStore &weights, raw_ostream &os) const;
+  /// Writes the constants of `space`, packing one at a time.
+  void writeConstants(Space space, const TensorStore &weights,
+                      raw_ostream &os) const;
 
   /// Complete but for what depends on the target's machine code.
   Manifest manifest;
@@ -47,32 +49,50 @@ struct Program {
 /// The named arguments of a launch.
 using Arguments = std::vector<std::pair<std::string, Argument>>;
 
-/// Places activations, constants and the cache, while a back end turns each op
-/// into launches.
+/// A tensor in memory.
+struct Operand {
+  RankedTensorType type;
+  Argument place;
+};
+
+class ProgramBuilder;
+
+/// What differs between back ends. They share the kernels of all other ops.
+struct BackEnd {
+  DotInstruction dot;
+  void (*planLinear)(LinearOp, ProgramBuilder &);
+  void (*planAttention)(AttentionOp, ProgramBuilder &);
+};
+
+/// Plans the launches of the model in `module`, whose orders are verified. The
+/// program refers to the IR, which must outlive its constants.
+FailureOr<Program> planProgram(ModuleOp module, const BackEnd &backEnd);
+
+/// Places activations, constants and the cache, while each op is turned into
+/// launches.
 class ProgramBuilder {
 public:
-  using PlanFn = function_ref<LogicalResult(Operation *, ProgramBuilder &)>;
-
-  /// Calls `plan` on each op that computes something for the model's result.
-  /// The program refers to the IR, which must outlive its constants.
-  static FailureOr<Program> build(const ModelSignature &model, int64_t lanes,
-                                  PlanFn plan);
-
-  /// Where an activation, or a column of indices, is.
-  Argument locate(Value value) const { return places.at(value); }
-  /// Lets a packed `weight` be passed as if it were an activation.
-  void place(Value weight, Argument where) { places[weight] = where; }
+  /// An activation, or a column of indices.
+  Operand get(Value value) const {
+    return {cast<RankedTensorType>(value.getType()), places.at(value)};
+  }
   /// Passes an activation and its table of clusters.
-  RowLayout addRows(Arguments &arguments, StringRef name, Value value);
+  RowLayout addRows(Arguments &arguments, StringRef name, const Operand &rows);
+  RowLayout addRows(Arguments &arguments, StringRef name, Value value) {
+    return addRows(arguments, name, get(value));
+  }
+  /// Memory for the launches of the current op alone.
+  Argument addTemporary(int64_t bytes);
 
-  Argument addConstant(int64_t bytes, Constant::FillFn fill);
+  Argument addConstant(Space space, int64_t bytes, Constant::FillFn fill);
   template <typename T>
   Argument addTable(std::vector<T> table) {
     int64_t bytes = std::ssize(table) * static_cast<int64_t>(sizeof(T));
-    return addConstant(bytes, [table = std::move(table),
-                               bytes](const TensorStore &, auto zeros) {
-      std::memcpy(zeros.data(), table.data(), bytes);
-    });
+    return addConstant(
+        Space::Tables, bytes,
+        [table = std::move(table), bytes](const TensorStore &, auto zeros) {
+          std::memcpy(zeros.data(), table.data(), bytes);
+        });
   }
   /// A vector of floats, with zeros after it up to a multiple of `multiple`.
   Argument addVector(Value weight, int64_t multiple);
@@ -91,23 +111,34 @@ public:
               parts, fillsCache);
   }
 
+  const DotInstruction dot;
+
 private:
-  explicit ProgramBuilder(int64_t lanes) : lanes(lanes) {}
+  friend FailureOr<Program> planProgram(ModuleOp, const BackEnd &);
+  explicit ProgramBuilder(const DotInstruction &dot) : dot(dot) {}
 
   void addLaunch(std::unique_ptr<Kernel> kernel, const Arguments &arguments,
                  int64_t parts, bool fillsCache);
-  void allocate(Value value);
+  Argument allocate(int64_t bytes);
 
-  int64_t lanes;
   Program program;
   DenseMap<Value, Argument> places;
   /// The activations in use: the end of each, by its offset.
   std::map<int64_t, int64_t> occupied;
+  SmallVector<Argument> temporaries;
   DenseMap<std::pair<Value, int64_t>, Argument> matrices;
   DenseMap<Type, Argument> clusterTables;
   /// Whether the op being planned leads to a key or value.
   bool needsAllRows = false;
 };
+
+/// Launches an op that works on one row at a time.
+void planRowOp(Operation *op, ProgramBuilder &builder);
+/// Launches a reorder, quantization or dequantization.
+void planCopy(const Operand &from, const Operand &to, ProgramBuilder &builder);
+
+/// Up to here, a step is bound by reading its weights, not by arithmetic.
+inline constexpr int64_t kMostDecodeRows = 16;
 
 } // namespace mlir::rptq
 

@@ -6,8 +6,6 @@
 
 #include <sys/mman.h>
 
-#include <bit>
-
 using namespace rptq_runtime;
 
 /// Linux aligns a mapping to huge pages if its size is a multiple of one.
@@ -30,15 +28,4 @@ void Region::grow(int64_t bytes) {
   start = static_cast<char *>(mapped);
   size = wanted;
   madvise(start, size, MADV_HUGEPAGE);
-}
-
-int64_t PagePool::take() {
-  if (freePages.empty()) {
-    freePages.reserve(std::bit_ceil<size_t>(pages + 1));
-    region.grow((pages + 1) * pageBytes);
-    return pages++ * pageBytes;
-  }
-  int64_t page = freePages.back();
-  freePages.pop_back();
-  return page;
 }

@@ -1,7 +1,7 @@
 //===- Executor.h - Run launches on threads -------------------------------===//
 
-#ifndef RPTQ_LIB_RUNTIME_EXECUTOR_H
-#define RPTQ_LIB_RUNTIME_EXECUTOR_H
+#ifndef RPTQ_LIB_RUNTIME_CPU_EXECUTOR_H
+#define RPTQ_LIB_RUNTIME_CPU_EXECUTOR_H
 
 #include "Memory.h"
 #include "rptq/Runtime/Manifest.h"
@@ -63,4 +63,4 @@ private:
 
 } // namespace rptq_runtime
 
-#endif // RPTQ_LIB_RUNTIME_EXECUTOR_H
+#endif // RPTQ_LIB_RUNTIME_CPU_EXECUTOR_H

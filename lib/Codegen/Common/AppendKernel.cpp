@@ -1,6 +1,6 @@
 //===- AppendKernel.cpp - Add keys and values to the cache ----------------===//
 
-#include "CachePage.h"
+#include "rptq/Codegen/Common/CachePage.h"
 #include "rptq/Codegen/Common/Math.h"
 
 #include <numbers>
@@ -11,9 +11,13 @@ using namespace mlir::rptq;
 namespace {
 struct AppendSpec {
   static StringRef getName() { return "append"; }
-  static SmallVector<Schedule> getSchedules() {
-    // Four tokens share each word of the values, so a head is one task.
-    return {{"rows", kMaxStepRows, kMaxStepRows}};
+  SmallVector<Schedule> getSchedules() const {
+    // A CPU rewrites whole words of the values, which four tokens share, so a
+    // head is one task there.
+    return {{.name = "rows",
+             .mostRows = kMaxStepRows,
+             .mostTaskRows = page.dot.isWarpWide() ? 1 : kMaxStepRows,
+             .threads = page.dot.lanes}};
   }
   void emit(Frame &frame, const Schedule &) const;
   bool operator==(const AppendSpec &) const = default;
@@ -65,12 +69,13 @@ Array AppendEmitter::getHead(const Rows &rows, StringRef headTable,
   if (!rows.layout.isRagged())
     return rows.getCodes(row, 0) + origin;
 
-  Array codes = frame.allocate(e.i8, layout.getValueWidth() + 2 * alignment);
+  Array codes = frame.allocate(e.i8, layout.getValueWidth() + 3 * alignment);
   e.loop(Part::load(e, frame[headTable], head).clusters, 1, [&](Expr cluster) {
-    e.loop(rows.getChannels(cluster), 1, [&](Expr channel) {
+    e.scalarLoop(rows.getChannels(cluster), [&](Expr channel) {
       codes.store(channel - origin, rows.getCodes(row, cluster)[channel]);
     });
   });
+  e.synchronize();
   return codes;
 }
 
@@ -78,7 +83,7 @@ void AppendEmitter::appendKey() {
   Array from = getHead(key, "key_heads", layout.dot.depth);
   // Flipping the top bit of a byte adds kKeyBias to it.
   constexpr auto kTopBits = static_cast<int32_t>(0x80808080);
-  e.loop({0, layout.getKeySteps()}, 1, [&](Expr step) {
+  e.scalarLoop({0, layout.getKeySteps()}, [&](Expr step) {
     page.keys.store(step * kPageTokens + slot,
                     layout.dot.isFloat() ? from[step]
                                          : from.as(e.i32)[step] ^ kTopBits);
@@ -88,6 +93,12 @@ void AppendEmitter::appendKey() {
 void AppendEmitter::appendValue() {
   Array from = getHead(value, "value_heads", 1);
   Array to = page.values + slot / layout.dot.depth * layout.getValueWidth();
+  if (layout.dot.isWarpWide() && !layout.dot.isFloat()) {
+    e.scalarLoop({0, layout.headSize}, [&](Expr channel) {
+      (to + channel).as(e.i8).store(slot % layout.dot.depth, from[channel]);
+    });
+    return;
+  }
   e.loop({0, layout.headSize}, e.lanes, [&](Expr channel) {
     if (layout.dot.isFloat()) {
       to.store(channel, from.loadWithin(layout.headSize, channel));

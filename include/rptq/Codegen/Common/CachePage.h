@@ -12,10 +12,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef RPTQ_LIB_CODEGEN_CPU_CACHEPAGE_H
-#define RPTQ_LIB_CODEGEN_CPU_CACHEPAGE_H
+#ifndef RPTQ_CODEGEN_COMMON_CACHEPAGE_H
+#define RPTQ_CODEGEN_COMMON_CACHEPAGE_H
 
-#include "Kernels.h"
+#include "rptq/Codegen/Common/Program.h"
 
 namespace mlir::rptq {
 
@@ -71,11 +71,45 @@ struct Page {
 
 inline constexpr int64_t kKeyBias = 128;
 
-/// Launches the kernel that adds the keys and values of `op` to the cache.
-/// `cache` has the arguments that a `Page` needs.
+/// Whether `rows` are consecutive tokens of one sequence.
+Expr isOneRun(Frame &frame, const Interval &rows);
+
+/// The score of a key that a query may not see. It is finite, so that the
+/// difference of two is zero.
+inline constexpr double kHiddenScore = -1e30;
+
+/// What every kernel that attends over the cache needs.
+struct AttentionShape {
+  /// Launches the kernel that adds the keys and values of `op` to the cache.
+  /// Passes what a `Page` needs, "positions", "query", "key" for its clusters,
+  /// and "key_heads", a part for each head of a quantized key.
+  static AttentionShape get(AttentionOp op, Arguments &arguments,
+                            ProgramBuilder &builder);
+
+  /// Passes what `applyValueTerms` needs.
+  static void addValueTerms(AttentionOp op, Arguments &arguments,
+                            ProgramBuilder &builder);
+
+  /// The terms of a cluster of the keys, beside each key's own gain.
+  PanelTerms getKeyTerms(Frame &frame, const Expr &cluster) const;
+
+  /// Turns a weighted sum of the values' codes into one of the values, given
+  /// the sum of the weights. `read` takes the channel's element from an array.
+  Expr applyValueTerms(Frame &frame, const Expr &codes,
+                       function_ref<Expr()> getWeightSum,
+                       function_ref<Expr(const Array &)> read) const;
+
+  bool operator==(const AttentionShape &) const = default;
+
+  PageLayout page;
+  RowLayout query;
+  RowLayout key;
+};
+
+/// Launches that first kernel. `cache` has the arguments that a `Page` needs.
 void planAppend(AttentionOp op, const PageLayout &page, const Arguments &cache,
                 ProgramBuilder &builder);
 
 } // namespace mlir::rptq
 
-#endif // RPTQ_LIB_CODEGEN_CPU_CACHEPAGE_H
+#endif // RPTQ_CODEGEN_COMMON_CACHEPAGE_H

@@ -1,0 +1,32 @@
+//===- Linear.h - What every linear kernel needs --------------------------===//
+
+#ifndef RPTQ_CODEGEN_COMMON_LINEAR_H
+#define RPTQ_CODEGEN_COMMON_LINEAR_H
+
+#include "rptq/Codegen/Common/Program.h"
+
+namespace mlir::rptq {
+
+struct LinearShape {
+  /// Passes "weight", "bias", "input", "result" and any "residual". The bias
+  /// fills whole panels, and makes up for the input's zero points.
+  static LinearShape get(LinearOp op, const Operand &result,
+                         Arguments &arguments, ProgramBuilder &builder);
+
+  /// Applies the activation and adds the residual to the lanes from `channel`.
+  Expr finish(Frame &frame, const Expr &row, const Expr &channel,
+              Expr total) const;
+
+  bool operator==(const LinearShape &) const = default;
+
+  DotInstruction dot;
+  RowLayout input;
+  PanelLayout weight;
+  RowLayout result;
+  std::optional<Activation> activation;
+  std::optional<RowLayout> residual = {};
+};
+
+} // namespace mlir::rptq
+
+#endif // RPTQ_CODEGEN_COMMON_LINEAR_H

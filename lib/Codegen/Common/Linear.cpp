@@ -1,0 +1,63 @@
+//===- Linear.cpp - What every linear kernel needs ------------------------===//
+
+#include "rptq/Codegen/Common/Linear.h"
+
+#include "rptq/Codegen/Common/Math.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+/// The bias, less what the zero points of the input add to each product.
+static void foldBias(LinearOp op, const TensorStore &store, float *folded) {
+  if (op.getBias())
+    llvm::copy(Weight::read(op.getBias(), store).values.flat(), folded);
+  QuantizedType type = getQuantization(op.getInput().getType());
+  if (!type || !type.isStatic())
+    return;
+
+  Matrix weight = Weight::read(op.getWeight(), store).dequantize();
+  std::vector<ClusterRecord> clusters =
+      getClusterTable(op.getInput().getType());
+  for (int64_t row : llvm::seq(weight.rows())) {
+    double bias = folded[row];
+    for (const ClusterRecord &cluster : clusters)
+      for (int64_t column = cluster.begin; column < cluster.end; ++column)
+        bias -= double{cluster.scale} * cluster.zeroPoint * weight(row, column);
+    folded[row] = static_cast<float>(bias);
+  }
+}
+
+LinearShape LinearShape::get(LinearOp op, const Operand &result,
+                             Arguments &arguments, ProgramBuilder &builder) {
+  auto weight = PanelLayout::get(op.getWeight().getType(), builder.dot);
+  arguments.emplace_back("weight", builder.addMatrix(op.getWeight(), weight));
+  int64_t biasBytes =
+      weight.getPanels() * weight.width * int64_t{sizeof(float)};
+  arguments.emplace_back(
+      "bias",
+      builder.addConstant(Space::Weights, biasBytes,
+                          [op](const TensorStore &store, auto zeros) {
+                            foldBias(op, store,
+                                     reinterpret_cast<float *>(zeros.data()));
+                          }));
+  LinearShape shape = {
+      .dot = weight.isQuantized() ? builder.dot : builder.dot.getFloatForm(),
+      .input = builder.addRows(arguments, "input", op.getInput()),
+      .weight = weight,
+      .result = builder.addRows(arguments, "result", result),
+      .activation = op.getActivation()};
+  if (op.getResidual())
+    shape.residual = builder.addRows(arguments, "residual", op.getResidual());
+  return shape;
+}
+
+Expr LinearShape::finish(Frame &frame, const Expr &row, const Expr &channel,
+                         Expr total) const {
+  if (activation)
+    total = activate(*activation, total);
+  if (!residual)
+    return total;
+  return total + frame.getRows("residual", *residual)
+                     .getFloats(row)
+                     .loadWithin(result.channels, channel);
+}

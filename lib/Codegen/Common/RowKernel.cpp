@@ -1,0 +1,277 @@
+//===- RowKernel.cpp - Ops that work on one row at a time -----------------===//
+//
+// Each gives a row of floats in the order of its input. Where the result has
+// another order, that is only a matter of store addresses. The row is quantized
+// on its way out if its type says so.
+//
+//===----------------------------------------------------------------------===//
+
+#include "rptq/Codegen/Common/Math.h"
+#include "rptq/Codegen/Common/Program.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::rptq;
+
+namespace {
+/// Gives the lanes of a row from a channel.
+using RowFn = std::function<Expr(Expr channel)>;
+
+/// What a row is computed from.
+struct Source {
+  Expr load(const Expr &channel) const {
+    return input.getFloats(row).loadWithin(input.layout.channels, channel);
+  }
+
+  Array allocateRow() const {
+    int64_t lanes = frame.e.lanes;
+    return frame.allocate(frame.e.f32,
+                          llvm::divideCeilSigned(input.layout.channels, lanes) *
+                              lanes);
+  }
+
+  /// Sets each cluster of `values` to `(code + negatedZeroPoint) * scale`.
+  RowFn dequantize(const Array &values,
+                   function_ref<Expr(Expr cluster, Expr channel)> loadCodes,
+                   function_ref<PanelTerms(Expr cluster)> getTerms) const {
+    Emitter &e = frame.e;
+    e.sharedLoop(input.getWhole().clusters, 1, [&](Expr cluster) {
+      PanelTerms terms = getTerms(cluster);
+      e.loop(input.getRuns(cluster, e.lanes), 1, [&](Expr vector) {
+        Expr channel = vector * e.lanes;
+        Expr steps = loadCodes(cluster, channel) + terms.negatedZeroPoint;
+        Expr real = steps * terms.scale;
+        values.storeIf(e.lanesIn(channel, input.getChannels(cluster)), channel,
+                       real);
+      });
+    });
+    return read(values);
+  }
+
+  /// The row that the team has just written to `values`.
+  RowFn read(const Array &values) const {
+    frame.e.synchronize();
+    return [values](Expr channel) { return values.load(channel); };
+  }
+
+  Frame &frame;
+  Rows input;
+  Expr row;
+};
+
+/// Reorder, quantize and dequantize.
+struct Copy {
+  static constexpr StringLiteral kName = "copy";
+  bool operator==(const Copy &) const = default;
+
+  static RowFn emit(const Source &source) {
+    const Rows &input = source.input;
+    if (!input.layout.isQuantized())
+      return [&](Expr channel) { return source.load(channel); };
+    return source.dequantize(
+        source.allocateRow(),
+        [&](Expr cluster, Expr channel) {
+          return input.getCodes(source.row, cluster)
+              .load(channel)
+              .to(source.frame.e.f32);
+        },
+        [&](Expr cluster) -> PanelTerms {
+          return {input.getScales(source.row)[cluster],
+                  0 - input.getStaticZeroPoint(cluster)};
+        });
+  }
+};
+
+struct Activate {
+  static constexpr StringLiteral kName = "activation";
+  bool operator==(const Activate &) const = default;
+
+  RowFn emit(const Source &source) const {
+    return [&](Expr channel) { return activate(kind, source.load(channel)); };
+  }
+
+  Activation kind;
+};
+
+struct Add {
+  static constexpr StringLiteral kName = "add";
+  bool operator==(const Add &) const = default;
+
+  static RowFn emit(const Source &source) {
+    Source other = {source.frame,
+                    source.frame.getRows("addend", source.input.layout),
+                    source.row};
+    return [&source, other](Expr channel) {
+      return source.load(channel) + other.load(channel);
+    };
+  }
+};
+
+struct Norm {
+  static constexpr StringLiteral kName = "norm";
+  bool operator==(const Norm &) const = default;
+
+  RowFn emit(const Source &source) const {
+    Emitter &e = source.frame.e;
+    int64_t channels = source.input.layout.channels;
+    auto average = [&](function_ref<Expr(Expr)> term) {
+      return e.sharedSum({0, channels}, e.lanes, term) / channels;
+    };
+    Expr mean = average([&](Expr channel) { return source.load(channel); });
+    Expr variance = average([&](Expr channel) {
+      Expr centred = source.load(channel) - mean;
+      if (channels % e.lanes != 0)
+        centred = select(e.lanesBefore(channel, channels), centred, 0);
+      return centred * centred;
+    });
+    Expr scale = 1 / sqrt(variance + epsilon);
+    return [&source, &e, mean, scale](Expr channel) {
+      return fma((source.load(channel) - mean) * scale,
+                 source.frame["weight"].as(e.f32).load(channel),
+                 source.frame["bias"].as(e.f32).load(channel));
+    };
+  }
+
+  float epsilon;
+};
+
+/// The input is the table.
+struct LookUp {
+  static constexpr StringLiteral kName = "embedding";
+  bool operator==(const LookUp &) const = default;
+
+  RowFn emit(const Source &source) const {
+    Emitter &e = source.frame.e;
+    Expr index = source.frame["indices"].as(e.i32).loadIndex(source.row);
+    Panel panel(e, table, source.frame["input"], index / table.width);
+    Expr lane = index % table.width;
+    Array values = source.allocateRow();
+    e.scalarLoop({0, table.getSteps()}, [&](Expr step) {
+      Expr word = panel.getStep(step)[lane];
+      if (!table.isQuantized()) {
+        values.store(step, word);
+        return;
+      }
+      for (int64_t slice : llvm::seq(table.getSlices()))
+        values.store(table.getColumn(step, slice), panel.getSlice(word, slice)
+                                                       .splat(1)
+                                                       .bitcast(e.i8)
+                                                       .zeroExtend(e.i32)
+                                                       .to(e.f32));
+    });
+    RowFn codes = source.read(values);
+    if (!table.isQuantized())
+      return codes;
+    return source.dequantize(
+        values, [&](Expr, Expr channel) { return codes(channel); },
+        [&](Expr cluster) { return panel.getTerms(cluster, lane, 0); });
+  }
+
+  PanelLayout table;
+};
+
+template <typename Function>
+struct RowSpec {
+  static StringRef getName() { return Function::kName; }
+  SmallVector<Schedule> getSchedules() const {
+    // On a CPU, enough rows that claiming a task costs little beside doing it.
+    // On a GPU, enough threads that a lone row is soon done.
+    return {{.name = "rows",
+             .mostRows = kMaxStepRows,
+             .mostTaskRows = isWarpWide ? 1 : 8,
+             .threads = 256}};
+  }
+  bool operator==(const RowSpec &) const = default;
+
+  static RowFn reorder(const Source &source, const RowFn &compute) {
+    Emitter &e = source.frame.e;
+    Array ordered = source.allocateRow();
+    e.sharedLoop(source.input.getWhole().channels, e.lanes, [&](Expr channel) {
+      Expr values = compute(channel);
+      Expr to = source.frame["destinations"].as(e.i32).load(channel);
+      // Scalar stores are faster than any CPU's scatter instruction.
+      for (int64_t i : llvm::seq(e.getLanesType(e.f32).getNumElements()))
+        ordered.store(to.getElement(i).to(e.getIndexType()),
+                      values.getElement(i));
+    });
+    return source.read(ordered);
+  }
+
+  void emit(Frame &frame, const Schedule &) const {
+    Rows to = frame.getRows("result", result);
+    frame.e.loop(frame.rows, 1, [&](Expr row) {
+      Source source = {frame, frame.getRows("input", input), row};
+      RowFn compute = function.emit(source);
+      to.store(row, to.getWhole(),
+               reorders ? reorder(source, compute) : compute);
+    });
+  }
+
+  Function function;
+  RowLayout input;
+  RowLayout result;
+  bool reorders;
+  bool isWarpWide;
+};
+} // namespace
+
+template <typename Function>
+static void launch(Function function, const Operand &input,
+                   const Operand &result, Arguments arguments,
+                   ProgramBuilder &builder) {
+  OrderAttr from = getOrder(input.type);
+  OrderAttr to = getOrder(result.type);
+  RowSpec<Function> spec = {function,
+                            builder.addRows(arguments, "input", input),
+                            builder.addRows(arguments, "result", result),
+                            from != to, builder.dot.isWarpWide()};
+  if (spec.reorders) {
+    SmallVector<int32_t> destinations =
+        getSourcePositions(to, from, spec.input.channels);
+    // Lanes past the end stay there.
+    while (destinations.size() % builder.dot.lanes != 0)
+      destinations.push_back(static_cast<int32_t>(destinations.size()));
+    arguments.emplace_back("destinations",
+                           builder.addTable(ArrayRef(destinations).vec()));
+  }
+  builder.launch(spec, arguments, /*parts=*/1);
+}
+
+void rptq::planCopy(const Operand &from, const Operand &to,
+                    ProgramBuilder &builder) {
+  launch(Copy(), from, to, {}, builder);
+}
+
+void rptq::planRowOp(Operation *op, ProgramBuilder &builder) {
+  Operand input = builder.get(op->getOperand(0));
+  Operand result = builder.get(op->getResult(0));
+  int64_t lanes = builder.dot.lanes;
+  TypeSwitch<Operation *>(op)
+      .Case<ReorderOp, QuantizeOp, DequantizeOp>(
+          [&](auto) { planCopy(input, result, builder); })
+      .Case([&](ActivationOp op) {
+        launch(Activate{op.getKind()}, input, result, {}, builder);
+      })
+      .Case([&](AddOp op) {
+        Arguments arguments;
+        builder.addRows(arguments, "addend", op.getRhs());
+        launch(Add(), input, result, arguments, builder);
+      })
+      .Case([&](LayerNormOp op) {
+        launch(Norm{op.getEpsilon().convertToFloat()}, input, result,
+               {{"weight", builder.addVector(op.getWeight(), lanes)},
+                {"bias", builder.addVector(op.getBias(), lanes)}},
+               builder);
+      })
+      .Case([&](EmbeddingOp op) {
+        // A table that a layer also multiplies by is read from its panels.
+        TypedValue<RankedTensorType> table = op.getTable();
+        auto layout = PanelLayout::get(table.getType(), builder.dot);
+        if (llvm::none_of(table.getUsers(), llvm::IsaPred<LinearOp>))
+          layout.width = 1;
+        launch(LookUp{layout},
+               {table.getType(), builder.addMatrix(table, layout)}, result,
+               {{"indices", input.place}}, builder);
+      })
+      .DefaultUnreachable("not an op on rows");
+}

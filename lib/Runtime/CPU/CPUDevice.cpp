@@ -1,0 +1,138 @@
+//===- CPUDevice.cpp - Run steps on this machine's CPU --------------------===//
+
+#include "../Artifact.h"
+#include "../Device.h"
+#include "Executor.h"
+#include "rptq/Runtime/Engine.h"
+
+#include <dlfcn.h>
+
+using namespace rptq_runtime;
+namespace fs = std::filesystem;
+
+static bool hasFeature(std::string_view name) {
+#if defined(__x86_64__)
+  // The builtin takes only literals. It also asks whether the system saves the
+  // registers that the extension needs.
+#define RPTQ_HAS(feature) (name == (feature) && __builtin_cpu_supports(feature))
+  return name == "x86_64" || RPTQ_HAS("avx2") || RPTQ_HAS("fma") ||
+         RPTQ_HAS("bmi") || RPTQ_HAS("bmi2") || RPTQ_HAS("avx512f") ||
+         RPTQ_HAS("avx512bw") || RPTQ_HAS("avx512dq") || RPTQ_HAS("avx512vl") ||
+         RPTQ_HAS("avx512vnni");
+#undef RPTQ_HAS
+#else
+  return name == "aarch64";
+#endif
+}
+
+namespace {
+class CPUDevice : public Device {
+public:
+  CPUDevice(const fs::path &folder, const Manifest &manifest, int threads);
+
+  int64_t addPage() override {
+    cache.grow((pages + 1) * manifest.pageBytes);
+    return pages++ * manifest.pageBytes;
+  }
+  void run(const Step &step, float *output) override;
+
+private:
+  using Library = std::unique_ptr<void, int (*)(void *)>;
+  static Library load(const fs::path &folder, const Manifest &manifest);
+
+  template <typename Function>
+  Function *lookUp(const char *symbol) const {
+    void *address = dlsym(library.get(), symbol);
+    if (!address)
+      fail("the model's code has no function '", symbol, "'");
+    return reinterpret_cast<Function *>(address);
+  }
+
+  const Manifest &manifest;
+  Library library;
+  /// By launch and variant.
+  std::vector<std::vector<KernelFn *>> kernels;
+  Region tables;
+  Region weights;
+  Region activations;
+  /// It may move as it grows, which leaves the pages' offsets valid.
+  Region cache;
+  int64_t pages = 0;
+  Executor executor;
+
+  // These keep their capacity, so that a step allocates nothing.
+  std::vector<void *> arguments;
+  std::vector<Stage> stages;
+};
+} // namespace
+
+CPUDevice::Library CPUDevice::load(const fs::path &folder,
+                                   const Manifest &manifest) {
+  for (const std::string &feature : manifest.features)
+    if (!hasFeature(feature))
+      fail(folder.string(), " was compiled for ", manifest.target,
+           ", but this CPU lacks ", feature, "; compile it for this one");
+  Library library(dlopen(fs::absolute(folder / manifest.code.front()).c_str(),
+                         RTLD_NOW | RTLD_LOCAL),
+                  dlclose);
+  if (!library)
+    fail("cannot load ", dlerror());
+  return library;
+}
+
+CPUDevice::CPUDevice(const fs::path &folder, const Manifest &manifest,
+                     int threads)
+    : manifest(manifest), library(load(folder, manifest)),
+      activations(manifest.activationBytes),
+      executor(threads, manifest.launches.size(),
+               lookUp<int64_t()>(kScratchSizeSymbol)()) {
+  for (const Launch &launch : manifest.launches) {
+    kernels.emplace_back();
+    for (const Variant &variant : launch.variants)
+      kernels.back().push_back(lookUp<KernelFn>(variant.symbol.c_str()));
+  }
+  // Read and not mapped: only anonymous memory reliably gets huge pages, and
+  // decoding walks every page for each token.
+  for (auto [space, region] : {std::pair(Space::Tables, &tables),
+                               std::pair(Space::Weights, &weights)}) {
+    ConstantReader reader(folder, manifest, space);
+    region->grow(reader.size);
+    reader.read(std::span(region->data(), reader.size));
+  }
+}
+
+void CPUDevice::run(const Step &step, float *output) {
+  // In the order of `Space`.
+  std::array<const void *, kSpaces> bases = {tables.data(),
+                                             weights.data(),
+                                             activations.data(),
+                                             step.input.data(),
+                                             output,
+                                             step.positions.data(),
+                                             step.pageStarts.data(),
+                                             step.pages.data(),
+                                             cache.data()};
+  arguments.clear();
+  for (const Launch &launch : manifest.launches)
+    for (const Argument &argument : launch.arguments)
+      arguments.push_back(static_cast<char *>(const_cast<void *>(
+                              bases[static_cast<size_t>(argument.space)])) +
+                          argument.offset);
+
+  stages.clear();
+  void *const *next = arguments.data();
+  for (size_t index = 0; index < manifest.launches.size(); ++index) {
+    const Launch &launch = manifest.launches[index];
+    if (std::optional<Division> work = divide(launch, step))
+      stages.push_back({kernels[index][work->variant], next, work->rows,
+                        work->taskRows, launch.variants[work->variant].parts});
+    next += launch.arguments.size();
+  }
+  executor.run(stages);
+}
+
+std::unique_ptr<Device> rptq_runtime::openCPU(const fs::path &folder,
+                                              const Manifest &manifest,
+                                              int threads) {
+  return std::make_unique<CPUDevice>(folder, manifest, threads);
+}

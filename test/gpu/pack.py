@@ -1,0 +1,92 @@
+"""Packs all that a machine with a GPU needs to check and time the GPU back end."""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
+
+import rptq
+from support import ROOT, compile_for, tool, write_checkpoint
+from test_execution import BOUND, SETTINGS, SHAPES
+from test_products import CASES, build_case
+
+# Hidden size, layers and heads. The tiny one is for rehearsing with no GPU.
+TIMED = {
+    "tiny": (128, 2, 2),
+    "opt-1.3b": (2048, 24, 32),
+    "opt-13b": (5120, 40, 40),
+    "opt-66b": (9216, 64, 72),
+}
+
+
+def add_case(folder, model, target, rows, expected, kl_bound=None):
+    folder.mkdir(parents=True)
+    compile_for(model, folder / "out", target)
+    np.savetxt(folder / "input.txt", rows, fmt="%d")
+    np.savetxt(folder / "expected.txt", expected, fmt="%.9g")
+    (folder / "case.json").write_text(json.dumps({"kl_bound": kl_bound}))
+
+
+def add_cases(cases, target, scratch):
+    random = np.random.default_rng(0)
+    for index, (sizes, outputs) in enumerate(CASES):
+        bits, scaling = (4, 8)[index % 2], ("static", "dynamic")[index // 2 % 2]
+        ir, rows, expected = build_case(random, sizes, outputs, bits, scaling)
+        (scratch / "model.mlir").write_text(ir)
+        add_case(
+            cases / f"product-{index}", scratch / "model.mlir", target, rows[:133], expected[:133]
+        )
+
+    for name, shape in SHAPES.items():
+        source = write_checkpoint(scratch / name, **shape)
+        for recipe, scheme in SETTINGS:
+            model = rptq.quantize(source, scratch / "dir", recipe=recipe, scheme=scheme, samples=4)
+            ids = random.integers(60, size=140)
+            logits = rptq.load(model).logits(ids)
+            add_case(cases / f"{name}-{recipe}-{scheme}", model, target, ids, logits, BOUND)
+
+
+def add_timed(timed, target, scratch):
+    for name, (hidden, layers, heads) in TIMED.items():
+        folder = timed / name
+        folder.mkdir(parents=True)
+        config = {
+            "model_type": "opt",
+            "vocab_size": 256 if name == "tiny" else 50272,
+            "hidden_size": hidden,
+            "ffn_dim": 4 * hidden,
+            "num_hidden_layers": layers,
+            "num_attention_heads": heads,
+        }
+        (folder / "config.json").write_text(json.dumps(config))
+        tool("rptq-quantize", folder / "config.json", "-o", scratch / "shapes.mlir")
+        compile_for(scratch / "shapes.mlir", folder / "out", target, "--no-weights")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", default="sm_90a")
+    parser.add_argument("-o", "--output", type=Path, default=Path("rptq-gpu-check.tar.gz"))
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        pack = scratch / "rptq-gpu-check"
+        add_cases(pack / "cases", args.target, scratch)
+        add_timed(pack / "timed", args.target, scratch)
+        scripts = [Path(__file__).with_name(name) for name in ("check.py", "baseline.py")]
+        for file in [ROOT / "build/bin/rptq-run", ROOT / "build/lib/librptq-runtime.so", *scripts]:
+            shutil.copy(file, pack)
+        shutil.move(shutil.make_archive(pack, "gztar", scratch, pack.name), args.output)
+    print(f"{args.output}: {args.output.stat().st_size / 1e6:.1f} MB")
+    print(f"On the GPU machine: tar xf {args.output.name} && python3 rptq-gpu-check/check.py")
+
+
+if __name__ == "__main__":
+    main()
