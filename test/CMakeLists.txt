@@ -1,6 +1,7 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 add_subdirectory(Emulator)
+add_subdirectory(Fuzz)
 
 find_package(GTest REQUIRED)
 add_executable(rptq-unit-tests

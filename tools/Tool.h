@@ -12,6 +12,10 @@ namespace mlir::rptq {
 /// what turns an error into a line on standard error and a failed exit.
 inline llvm::ExitOnError startTool(int argc, char **argv, const char *overview,
                                    llvm::cl::OptionCategory &category) {
+  std::set_new_handler([] {
+    llvm::errs() << "error: out of memory\n";
+    std::_Exit(EXIT_FAILURE);
+  });
   llvm::cl::HideUnrelatedOptions(category);
   llvm::cl::ParseCommandLineOptions(argc, argv, overview);
   return {"error: "};

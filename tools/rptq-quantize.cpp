@@ -66,6 +66,7 @@ int main(int argc, char **argv) {
       .scheme = scheme, .recipe = recipe, .samples = samples, .seed = seed};
   for (const std::string &file : files)
     options.texts.push_back(check(readTokens(file)));
+  options.notify = [](const char *line) { llvm::errs() << line << '\n'; };
   if (llvm::errs().is_displayed())
     options.progress = printProgress;
   Error error =

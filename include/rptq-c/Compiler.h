@@ -33,12 +33,15 @@ typedef struct rptq_quantize_options {
   int64_t text_count;
   int64_t samples;
   uint64_t seed;
-  /// May be null.
+  /// These may be null. `notify` hears the estimate of memory, disk and time,
+  /// and that a run is resumed, each as a line for the user.
   rptq_progress progress;
-  void *progress_context;
+  void (*notify)(void *context, const char *line);
+  void *context;
 } rptq_quantize_options;
 
-/// Quantizes a checkpoint folder into the folder `output`.
+/// Quantizes a checkpoint folder into the folder `output`. A run that is
+/// stopped or killed resumes when it is started again.
 int rptq_quantize(const char *checkpoint, const char *output,
                   const rptq_quantize_options *options);
 

@@ -32,8 +32,9 @@ typedef struct rptq_shape {
   /// The floats in a row of output: for a language model, its logits.
   int64_t output_width;
   int64_t context_length;
-  /// The token that ends a text, or -1.
-  int64_t end_token;
+  /// The tokens that end a text. They live as long as the model.
+  const int32_t *end_tokens;
+  int64_t end_token_count;
 } rptq_shape;
 
 /// Opens a folder that the compiler wrote, and runs the code in it. With 0
@@ -48,6 +49,8 @@ rptq_shape rptq_model_shape(const rptq_model *model);
 int rptq_sequence_open(rptq_model *model, rptq_sequence **sequence);
 void rptq_sequence_close(rptq_sequence *sequence);
 int64_t rptq_sequence_length(const rptq_sequence *sequence);
+/// Forgets all but the first `length` tokens.
+int rptq_sequence_truncate(rptq_sequence *sequence, int64_t length);
 
 typedef struct rptq_request {
   rptq_sequence *sequence;

@@ -34,8 +34,9 @@ int rptq_quantize(const char *checkpoint, const char *output,
     for (const rptq_text &text : ArrayRef(options->texts, options->text_count))
       converted.texts.emplace_back(text.tokens, text.tokens + text.length);
     if (options->progress)
-      converted.progress =
-          std::bind_front(options->progress, options->progress_context);
+      converted.progress = std::bind_front(options->progress, options->context);
+    if (options->notify)
+      converted.notify = std::bind_front(options->notify, options->context);
     check(quantizeCheckpoint(checkpoint, output, converted));
   });
 }
@@ -54,7 +55,7 @@ public:
   InterpretedEngine(std::unique_ptr<MLIRContext> context, Interpreter loaded,
                     const ModelSignature &model)
       : Engine({model.vocabularySize, model.inputWidth, model.outputWidth,
-                model.contextLength, model.endToken}),
+                model.contextLength, model.endTokens}),
         context(std::move(context)), interpreter(std::move(loaded)) {}
 
   std::unique_ptr<rptq_runtime::SequenceState> openSequence() override {
@@ -64,6 +65,7 @@ public:
   void forward(std::span<const rptq_request> requests, float *output) override {
     for (const rptq_request &request : requests) {
       auto &sequence = static_cast<Sequence &>(*request.sequence->state);
+      sequence.history.length = sequence.length;
       Matrix result = interpreter.run(getInput(request), sequence.history);
       sequence.length += request.rows;
       output = llvm::copy(

@@ -51,6 +51,7 @@ static Error fillFolder(const Path &folder, const Model &model,
   nlohmann::json json = program.manifest;
   json["format"] = rptq_runtime::kCompiledFormat;
   json["version"] = rptq_runtime::kCompiledVersion;
+  json["checksum"] = rptq_runtime::getChecksum(program.manifest, folder);
   return model.finishFolder(folder, std::move(json));
 }
 

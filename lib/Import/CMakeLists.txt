@@ -3,5 +3,6 @@ add_rptq_library(RPTQImport
   Family.cpp
   GPT2.cpp
   Import.cpp
+  Llama.cpp
   OPT.cpp
   LINK RPTQModel)

@@ -1,4 +1,4 @@
-//===- Decoder.h - The IR of a pre-norm decoder ---------------------------===//
+//===- Decoder.h - The IR of a decoder ------------------------------------===//
 
 #ifndef RPTQ_LIB_IMPORT_DECODER_H
 #define RPTQ_LIB_IMPORT_DECODER_H
@@ -8,32 +8,46 @@
 
 namespace mlir::rptq {
 
-/// A decoder with learned positions, in terms that no family owns.
+/// A decoder, in terms that no family owns.
 struct DecoderConfig {
-  /// 1 / sqrt(head size).
+  /// Sets the heads, for a family in which they split the hidden channels.
+  void splitIntoHeads(int64_t count) {
+    heads = keyHeads = count;
+    headSize = hiddenSize / count;
+  }
   float getUsualAttentionScale() const {
-    return std::sqrt(static_cast<float>(heads) /
-                     static_cast<float>(hiddenSize));
+    return 1 / std::sqrt(static_cast<float>(headSize));
   }
 
   int64_t vocabularySize = 0;
   int64_t contextLength = 0;
   int64_t hiddenSize = 0;
+  /// Of the table and the head, if they are projected; otherwise 0.
+  int64_t embeddingSize = 0;
   int64_t ffnSize = 0;
   int64_t heads = 0;
+  int64_t keyHeads = 0;
+  int64_t headSize = 0;
   /// What each block multiplies Q.K by.
   SmallVector<float> attentionScales;
+  /// Those of RoPE. With none, positions are learned.
+  SmallVector<float> frequencies;
   Activation activation = Activation::Relu;
+  bool isGated = false;
   float epsilon = 1e-5F;
+  bool isRMS = false;
+  /// Otherwise each norm comes after a residual add, and feeds the next.
+  bool normsComeFirst = true;
   bool hasFinalNorm = true;
   bool isHeadTied = true;
-  std::optional<int64_t> endToken;
+  SmallVector<int32_t> endTokens;
 };
 
-/// The parameters are `embedding`, `positions`, `head.weight` unless it is
-/// tied, and the `weight` and `bias` of `final_norm` and of `blocks.N.`
-/// followed by `attention_norm`, `query`, `key`, `value`, `output`, `ffn_norm`,
-/// `fc1` and `fc2`.
+/// The parameters are `embedding`, `positions`, the `weight` of `head`,
+/// `project_in` and `project_out`, and the `weight` and `bias` of `final_norm`
+/// and of `blocks.N.` followed by `attention_norm`, `query`, `key`, `value`,
+/// `output`, `ffn_norm`, `gate`, `fc1` and `fc2`; each if the config calls for
+/// it.
 OwningOpRef<ModuleOp> buildDecoder(const DecoderConfig &config,
                                    MLIRContext *context);
 

@@ -7,8 +7,7 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-/// Far above any published model, and low enough to build IR from quickly.
-static constexpr int64_t kLargestSize = 1 << 21;
+static constexpr int64_t kMostLayers = 1024;
 
 void ConfigReader::fail(const Twine &message) {
   if (fault.empty())
@@ -16,12 +15,35 @@ void ConfigReader::fail(const Twine &message) {
 }
 
 int64_t ConfigReader::getSize(const char *key, int64_t fallback) {
-  int64_t size = get(key, fallback);
-  if (size >= 1 && size <= kLargestSize)
-    return size;
-  fail(llvm::formatv("'{0}' is {1}, but must be from 1 to {2}", key, size,
-                     kLargestSize));
+  // As a double, no number of JSON overflows.
+  double size = get(key, static_cast<double>(fallback));
+  if (size >= 1 && size <= kLargestDimension && size == std::floor(size))
+    return static_cast<int64_t>(size);
+  fail(llvm::formatv("'{0}' is {1}, but must be from 1 to {2}", key,
+                     has(key) ? json.at(key).dump() : std::to_string(fallback),
+                     kLargestDimension));
   return 1;
+}
+
+int64_t ConfigReader::getLayers(const char *key, int64_t fallback) {
+  int64_t layers = getSize(key, fallback);
+  if (layers <= kMostLayers)
+    return layers;
+  fail(llvm::formatv("'{0}' is {1}, but the most is {2}", key, layers,
+                     kMostLayers));
+  return 1;
+}
+
+SmallVector<int32_t> ConfigReader::getTokens(const char *key,
+                                             ArrayRef<int32_t> fallback) const {
+  if (!mentions(key))
+    return llvm::to_vector(fallback);
+  // A number iterates as itself, and null as nothing.
+  SmallVector<int32_t> tokens;
+  for (const Json &token : json.at(key))
+    if (token.is_number_unsigned() && token < kLargestDimension)
+      tokens.push_back(token);
+  return tokens;
 }
 
 Activation ConfigReader::getActivation(const char *key, const char *fallback) {
@@ -32,6 +54,7 @@ Activation ConfigReader::getActivation(const char *key, const char *fallback) {
           .Case("gelu", Activation::Gelu)
           .Cases({"gelu_new", "gelu_fast", "gelu_pytorch_tanh"},
                  Activation::GeluTanh)
+          .Cases({"silu", "swish"}, Activation::Silu)
           .Default(std::nullopt);
   if (!activation)
     fail(llvm::formatv("'{0}' = \"{1}\" is not supported", key, name));
@@ -41,7 +64,8 @@ Activation ConfigReader::getActivation(const char *key, const char *fallback) {
 void ConfigReader::require(const char *key, const Json &supported) {
   if (has(key) && json.at(key) != supported)
     fail(llvm::formatv("'{0}' = {1} is not supported", key,
-                       json.at(key).dump()));
+                       json.at(key).is_structured() ? "..."
+                                                    : json.at(key).dump()));
 }
 
 Expected<LazyTensor>

@@ -5,6 +5,7 @@
 
 #include "Decoder.h"
 #include "rptq/Support/Json.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace mlir::rptq {
 
@@ -22,6 +23,13 @@ public:
   bool has(const char *key) const {
     return json.contains(key) && !json.at(key).is_null();
   }
+  /// Whether `key` is there, if only as null.
+  bool mentions(const char *key) const { return json.contains(key); }
+  const Json &operator[](const char *key) const { return json.at(key); }
+  /// An id, or a list of them.
+  SmallVector<int32_t> getTokens(const char *key,
+                                 ArrayRef<int32_t> fallback) const;
+  int64_t getLayers(const char *key, int64_t fallback);
   int64_t getSize(const char *key, int64_t fallback);
   Activation getActivation(const char *key, const char *fallback);
 
@@ -38,11 +46,13 @@ private:
 /// The tensors of a checkpoint, with the family's key prefix removed.
 struct Checkpoint {
   Expected<LazyTensor> find(const Twine &name, ArrayRef<int64_t> shape) const {
+    used.insert(name.str());
     return findTensor(tensors, name.str(), shape);
   }
 
   const ConfigReader &config;
-  TensorStore tensors;
+  TensorStore tensors = {};
+  mutable llvm::StringSet<> used = {};
 };
 
 /// A parameter's name in `buildDecoder`, in parts.
@@ -55,8 +65,8 @@ struct ParameterName {
 };
 
 struct Family {
-  /// The config's `model_type`.
-  StringRef name;
+  /// The values of the config's `model_type`.
+  ArrayRef<StringLiteral> names;
   /// What keys may start with, longest first.
   ArrayRef<StringLiteral> prefixes;
   /// The key of the token embedding.
@@ -69,7 +79,15 @@ struct Family {
 };
 
 Family getGPT2Family();
+Family getLlamaFamily();
 Family getOPTFamily();
+
+/// What a vector that the checkpoint does without amounts to.
+inline LazyTensor getNeutralVector(ParameterName name,
+                                   ArrayRef<int64_t> shape) {
+  return LazyTensor::of({shape[0]},
+                        Matrix(1, shape[0], name.part == "bias" ? 0 : 1));
+}
 
 /// A tensor of `shape` that `transform` makes from `source`.
 Expected<LazyTensor> deriveTensor(Expected<LazyTensor> source,

@@ -14,16 +14,17 @@ static DecoderConfig readConfig(ConfigReader &config) {
   decoder.contextLength = config.getSize("n_positions", 1024);
   decoder.hiddenSize = config.getSize("n_embd", 768);
   decoder.ffnSize = config.getSize("n_inner", 4 * decoder.hiddenSize);
-  decoder.heads = config.getSize("n_head", 12);
+  decoder.splitIntoHeads(config.getSize("n_head", 12));
   decoder.activation = config.getActivation("activation_function", "gelu_new");
   decoder.epsilon = config.get("layer_norm_epsilon", 1e-5F);
-  decoder.endToken = config.get("eos_token_id", 50256);
+  decoder.endTokens = config.getTokens("eos_token_id", 50256);
+  decoder.isHeadTied = config.get("tie_word_embeddings", true);
 
   float scale = config.get("scale_attn_weights", true)
                     ? decoder.getUsualAttentionScale()
                     : 1;
   bool shrinks = config.get("scale_attn_by_inverse_layer_idx", false);
-  for (int64_t block : llvm::seq(config.getSize("n_layer", 12)))
+  for (int64_t block : llvm::seq(config.getLayers("n_layer", 12)))
     decoder.attentionScales.push_back(
         shrinks ? scale / static_cast<float>(block + 1) : scale);
   return decoder;
@@ -67,5 +68,6 @@ static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
 
 Family rptq::getGPT2Family() {
   static constexpr StringLiteral kPrefixes[] = {"transformer."};
-  return {"gpt2", kPrefixes, "wte.weight", readConfig, findParameter};
+  static constexpr StringLiteral kNames[] = {"gpt2"};
+  return {kNames, kPrefixes, "wte.weight", readConfig, findParameter};
 }

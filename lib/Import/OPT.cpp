@@ -16,14 +16,18 @@ static DecoderConfig readConfig(ConfigReader &config) {
   decoder.contextLength = config.getSize("max_position_embeddings", 2048);
   decoder.hiddenSize = config.getSize("hidden_size", 768);
   decoder.ffnSize = config.getSize("ffn_dim", 3072);
-  decoder.heads = config.getSize("num_attention_heads", 12);
+  decoder.splitIntoHeads(config.getSize("num_attention_heads", 12));
   decoder.activation = config.getActivation("activation_function", "relu");
-  decoder.hasFinalNorm = !config.get("_remove_final_layer_norm", false);
-  decoder.endToken = config.get("eos_token_id", 2);
-  decoder.attentionScales.assign(config.getSize("num_hidden_layers", 12),
+  decoder.normsComeFirst = config.get("do_layer_norm_before", true);
+  decoder.hasFinalNorm =
+      decoder.normsComeFirst && !config.get("_remove_final_layer_norm", false);
+  decoder.endTokens = config.getTokens("eos_token_id", 2);
+  decoder.isHeadTied = config.get("tie_word_embeddings", true);
+  decoder.attentionScales.assign(config.getLayers("num_hidden_layers", 12),
                                  decoder.getUsualAttentionScale());
-  config.require("do_layer_norm_before", true);
-  config.require("word_embed_proj_dim", decoder.hiddenSize);
+  if (int64_t width = config.getSize("word_embed_proj_dim", decoder.hiddenSize);
+      width != decoder.hiddenSize)
+    decoder.embeddingSize = width;
   return decoder;
 }
 
@@ -45,8 +49,10 @@ static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
   if (name.layer.ends_with("norm")
           ? !checkpoint.config.get("layer_norm_elementwise_affine", true)
           : isBias && !checkpoint.config.get("enable_bias", true))
-    return LazyTensor::of({shape[0]}, Matrix(1, shape[0], isBias ? 0 : 1));
+    return getNeutralVector(name, shape);
 
+  if (name.layer.starts_with("project"))
+    return checkpoint.find(name.layer + ".weight", shape);
   if (name.layer == "final_norm")
     return checkpoint.find("final_layer_norm." + name.part, shape);
   StringRef layer = llvm::StringSwitch<StringRef>(name.layer)
@@ -63,5 +69,6 @@ static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
 
 Family rptq::getOPTFamily() {
   static constexpr StringLiteral kPrefixes[] = {"model.decoder.", "decoder."};
-  return {"opt", kPrefixes, "embed_tokens.weight", readConfig, findParameter};
+  static constexpr StringLiteral kNames[] = {"opt"};
+  return {kNames, kPrefixes, "embed_tokens.weight", readConfig, findParameter};
 }

@@ -87,11 +87,13 @@ Matrix rptq::attend(AttentionOp op, const Matrix &queries,
   Matrix result(queries.rows(), queries.columns());
   int64_t size = op.getHeadSize();
   llvm::parallelFor(0, op.getHeads(), [&](int64_t head) {
-    auto slice = [&](auto all) {
-      return all.block(0, head * size, all.rows, size);
+    auto slice = [&](auto all, int64_t index) {
+      return all.block(0, index * size, all.rows, size);
     };
-    attendInHead(op, slice(view(queries)), slice(view(history.keys)),
-                 slice(view(history.values)), slice(view(result)));
+    int64_t shared = head / op.getGroupSize();
+    attendInHead(
+        op, slice(view(queries), head), slice(view(history.keys), shared),
+        slice(view(history.values), shared), slice(view(result), head));
   });
   return result;
 }

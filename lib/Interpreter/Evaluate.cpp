@@ -5,6 +5,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/Parallel.h"
 
+#include <complex>
 #include <numbers>
 #include <numeric>
 
@@ -29,6 +30,23 @@ static void addTo(Row row, ArrayRef<float> addend) {
     row[j] += addend[j];
 }
 
+static void multiplyBy(Row row, ArrayRef<float> factors) {
+  for (size_t j = 0; j < row.size(); ++j)
+    row[j] *= factors[j];
+}
+
+static void rotate(Row row, ArrayRef<float> frequencies, double position) {
+  size_t half = frequencies.size();
+  for (size_t i = 0; i < half; ++i) {
+    auto turn = std::complex<float>(std::polar(1.0, position * frequencies[i]));
+    for (size_t j = i; j < row.size(); j += 2 * half) {
+      std::complex<float> pair = turn * std::complex(row[j], row[j + half]);
+      row[j] = pair.real();
+      row[j + half] = pair.imag();
+    }
+  }
+}
+
 static void activate(Activation kind, Row row) {
   switch (kind) {
   case Activation::Relu:
@@ -38,6 +56,10 @@ static void activate(Activation kind, Row row) {
   case Activation::Gelu:
     for (float &x : row)
       x = x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<float>));
+    return;
+  case Activation::Silu:
+    for (float &x : row)
+      x /= 1 + std::exp(std::clamp(-x, -60.0F, 60.0F));
     return;
   case Activation::GeluTanh:
     // (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)), and exp() is vectorized.
@@ -51,9 +73,9 @@ static void activate(Activation kind, Row row) {
 }
 
 static void normalize(Row row, ArrayRef<float> weight, ArrayRef<float> bias,
-                      double epsilon) {
+                      double epsilon, bool isRMS) {
   auto size = static_cast<double>(row.size());
-  double mean = std::reduce(row.begin(), row.end(), 0.0) / size;
+  double mean = isRMS ? 0 : std::reduce(row.begin(), row.end(), 0.0) / size;
   double squares = 0;
   for (float x : row)
     squares += (x - mean) * (x - mean);
@@ -120,7 +142,7 @@ struct Evaluator {
     Matrix result = lookUp(op.getInput());
     forEachRow(result, [&](Row row, int64_t) {
       normalize(row, lookUp(op.getWeight()).flat(), lookUp(op.getBias()).flat(),
-                op.getEpsilon().convertToDouble());
+                op.getEpsilon().convertToDouble(), op.getRms());
     });
     return reorder(std::move(result), op.getInput().getType(), op.getType());
   }
@@ -133,14 +155,35 @@ struct Evaluator {
         addTo(row, lookUp(op.getBias()).flat());
       if (std::optional<Activation> kind = op.getActivation())
         activate(*kind, row);
+      if (op.getMultiplier())
+        multiplyBy(row, lookUp(op.getMultiplier()).row(i));
       if (op.getResidual())
         addTo(row, lookUp(op.getResidual()).row(i));
     });
     return result;
   }
 
+  Matrix operator()(RopeOp op) const {
+    Matrix result = lookUp(op.getInput());
+    forEachRow(result, [&](Row row, int64_t i) {
+      rotate(row, op.getFrequencies(), lookUp(op.getPositions())(i, 0));
+      if (op.getBias())
+        addTo(row, lookUp(op.getBias()).flat());
+    });
+    return reorder(std::move(result), op.getInput().getType(), op.getType());
+  }
+
+  Matrix operator()(MultiplyOp op) const {
+    Matrix result = lookUp(op.getLhs());
+    multiplyBy(result.flat(), lookUp(op.getRhs()).flat());
+    return result;
+  }
+
   Matrix operator()(AttentionOp op) const {
     SequenceHistory::KeysAndValues &seen = history.byAttention[op];
+    // Anything past the length was cut from the sequence.
+    seen.keys.truncate(history.length);
+    seen.values.truncate(history.length);
     seen.keys.appendRows(lookUp(op.getKey()));
     seen.values.appendRows(lookUp(op.getValue()));
     return attend(op, lookUp(op.getQuery()), seen);
@@ -169,8 +212,8 @@ Matrix rptq::evaluate(Operation *op, function_ref<const Matrix &(Value)> lookUp,
   Matrix result =
       TypeSwitch<Operation *, Matrix>(op)
           .Case<ReorderOp, QuantizeOp, DequantizeOp, PositionsOp, EmbeddingOp,
-                LayerNormOp, LinearOp, AttentionOp, ActivationOp, AddOp>(
-              Evaluator{lookUp, rows, history})
+                LayerNormOp, LinearOp, AttentionOp, ActivationOp, AddOp,
+                MultiplyOp, RopeOp>(Evaluator{lookUp, rows, history})
           .DefaultUnreachable("not an op that computes");
   if (QuantizedType type = getQuantization(op->getResult(0).getType()))
     forEachRow(result, [&](Row row, int64_t) { roundRow(type, row); });

@@ -3,6 +3,7 @@
 #include "rptq/Interpreter/Interpreter.h"
 
 #include "rptq/Model/Weight.h"
+#include "rptq/Support/Resources.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -28,10 +29,16 @@ Expected<Interpreter> Interpreter::create(Model model) {
 
 Interpreter::Interpreter(Model model, ModelSignature signature)
     : model(std::move(model)), signature(signature) {
-  for (Operation &op : signature.getOps())
-    if (isWeight(&op))
-      weights[op.getResult(0)] =
-          Weight::read(op.getResult(0), this->model.weights).dequantize();
+  int64_t room = getAvailableMemory() / 2;
+  for (Operation &op : signature.getOps()) {
+    if (!isWeight(&op))
+      continue;
+    Value weight = op.getResult(0);
+    room -= cast<ShapedType>(weight.getType()).getNumElements() *
+            int64_t{sizeof(float)};
+    if (room >= 0)
+      weights[weight] = Weight::read(weight, this->model.weights).dequantize();
+  }
 }
 
 Matrix Interpreter::run(Matrix input, SequenceHistory &history) const {
@@ -39,16 +46,19 @@ Matrix Interpreter::run(Matrix input, SequenceHistory &history) const {
   DenseMap<Value, Matrix> live;
   live[signature.input] = std::move(input);
   auto lookUp = [&](Value value) -> const Matrix & {
-    return isWeight(value.getDefiningOp()) ? weights.at(value) : live.at(value);
+    return weights.contains(value) ? weights.at(value) : live.at(value);
   };
 
   for (Operation &op : signature.getOps()) {
     if (isWeight(&op))
       continue;
+    for (Value operand : op.getOperands())
+      if (isWeight(operand.getDefiningOp()) && !weights.contains(operand))
+        live[operand] = Weight::read(operand, model.weights).dequantize();
     Matrix result = evaluate(&op, lookUp, rows, history);
     live[op.getResult(0)] = std::move(result);
     for (Value operand : op.getOperands())
-      if (isLastUse(operand, &op))
+      if (isLastUse(operand, &op) || isWeight(operand.getDefiningOp()))
         live.erase(operand);
   }
   history.length += rows;

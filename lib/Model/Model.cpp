@@ -2,6 +2,7 @@
 
 #include "rptq/Model/Model.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "rptq/Model/Weight.h"
 #include "rptq/Support/Json.h"
@@ -16,7 +17,11 @@ using namespace mlir::rptq;
 static constexpr const char *kFormat = "rptq-quantized-model";
 static constexpr int kFormatVersion = 1;
 static constexpr const char *kIRFile = "model.mlir";
-static constexpr const char *kTokenizerFile = "tokenizer.json";
+static constexpr std::array kTokenizerFiles = {
+    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
+    "chat_template.jinja"};
+/// What a tokenizer is made from where there is no `tokenizer.json`.
+static constexpr std::array kVocabularyFiles = {"vocab.json", "merges.txt"};
 
 namespace mlir::rptq {
 // NOLINTNEXTLINE
@@ -46,10 +51,37 @@ static Error readManifest(const Path &folder, Model &model) {
   });
 }
 
+/// MLIR's parser recurses, so deep nesting would overflow the stack.
+static bool isShallow(StringRef text) {
+  constexpr int64_t kDeepest = 200;
+  int64_t depth = 0;
+  for (size_t i = 0; i < text.size() && depth <= kDeepest; ++i) {
+    char c = text[i];
+    if (c == '/' && text.substr(i).starts_with("//"))
+      i = std::min(text.find('\n', i), text.size());
+    else if (c == '"')
+      while (++i < text.size() && text[i] != '"')
+        i += text[i] == '\\';
+    else if (c == '-' && text.substr(i).starts_with("->"))
+      ++i;
+    else if (c == '(' || c == '[' || c == '{' || c == '<')
+      ++depth;
+    else if (c == ')' || c == ']' || c == '}' || c == '>')
+      depth = std::max<int64_t>(depth - 1, 0);
+  }
+  return depth <= kDeepest;
+}
+
 static Error parse(const Path &path, MLIRContext *context, Model &model) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
+  if (isBytecode(**file))
+    return makeError("{0} is MLIR bytecode, but text was expected",
+                     path.string());
+  if (!isShallow((*file)->getBuffer()))
+    return makeError("{0} is malformed: it is nested too deeply",
+                     path.string());
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(std::move(*file), SMLoc());
   loadModelDialects(context);
@@ -85,6 +117,9 @@ Expected<Model> Model::read(const Path &path, MLIRContext *context,
 Error Model::writeFile(const Path &path) {
   if (!weights.empty()) {
     Path file = Path(path).replace_extension(".weights.safetensors");
+    if (pathExists(file) && !isOwnSafetensors(file))
+      return makeError("will not replace {0}, which rptq did not write",
+                       file.string());
     if (Error error = writeSafetensors(file, getUsedTensors(*module, weights)))
       return error;
     getWeightsHelper(*module).setAttr(
@@ -98,13 +133,16 @@ Error Model::checkFolder(const Path &path) {
   return checkReplaceable(path, kFormat);
 }
 
-Error Model::writeFolder(const Path &path) {
-  return rptq::writeFolder(path, kFormat, [&](const Path &folder) {
-    if (Error error = writeFile(folder / kIRFile))
-      return error;
-    return finishFolder(folder,
-                        {{"format", kFormat}, {"version", kFormatVersion}});
-  });
+Error Model::writeFolder(const Path &path, const Path &staging) {
+  return rptq::writeFolder(
+      path, kFormat,
+      [&](const Path &folder) {
+        if (Error error = writeFile(folder / kIRFile))
+          return error;
+        return finishFolder(folder,
+                            {{"format", kFormat}, {"version", kFormatVersion}});
+      },
+      staging);
 }
 
 Expected<ModelSignature> Model::verify() const {
@@ -135,10 +173,13 @@ static Json describeMatrices(ModuleOp module) {
 }
 
 Error Model::finishFolder(const Path &folder, Json manifest) const {
-  Path tokenizer = sourceFolder / kTokenizerFile;
-  if (!sourceFolder.empty() && pathExists(tokenizer))
-    if (Error error = copyFile(tokenizer, folder / kTokenizerFile))
-      return error;
+  auto names = llvm::to_vector(kTokenizerFiles);
+  if (!pathExists(sourceFolder / kTokenizerFiles.front()))
+    llvm::append_range(names, kVocabularyFiles);
+  for (const char *name : names)
+    if (!sourceFolder.empty() && pathExists(sourceFolder / name))
+      if (Error error = copyFile(sourceFolder / name, folder / name))
+        return error;
 
   if (provenance)
     manifest["quantization"] = *provenance;

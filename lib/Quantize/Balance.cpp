@@ -22,6 +22,14 @@ static void rotate(Row row, size_t size) {
     value *= norm;
 }
 
+/// A figure for each channel of the key or value of `op`, for each of its
+/// query.
+static SmallVector<double> spread(AttentionOp op, ArrayRef<double> figures) {
+  return llvm::map_to_vector(
+      llvm::seq(getNumChannels(op.getType())),
+      [&](int64_t channel) { return figures[getSharedChannel(op, channel)]; });
+}
+
 namespace {
 /// A change of basis: each channel is scaled, and then each run is rotated.
 struct Basis {
@@ -38,6 +46,11 @@ struct Basis {
   Basis getDual() const {
     return {llvm::map_to_vector(scales, [](double s) { return 1 / s; }),
             runSize};
+  }
+
+  /// This basis of the key or value of `op`, for its query or result.
+  Basis repeatForGroups(AttentionOp op) const {
+    return {spread(op, scales), runSize};
   }
 
   SmallVector<double> scales;
@@ -107,54 +120,76 @@ static SmallVector<double> getRootSizes(ArrayRef<double> meanSquares) {
   });
 }
 
-static void balanceHeads(AttentionOp op, const Stream &stream,
-                         const Editor &editor) {
-  auto query = op.getQuery().getDefiningOp<LinearOp>();
-  auto key = op.getKey().getDefiningOp<LinearOp>();
-  auto value = op.getValue().getDefiningOp<LinearOp>();
-  auto output = cast<LinearOp>(*op->user_begin());
-  ChannelMoments q = measure(stream, query);
-  ChannelMoments k = measure(stream, key);
-  ChannelMoments v = measure(stream, value);
-  size_t runSize = size_t{1} << llvm::countr_zero<size_t>(op.getHeadSize());
-
-  // K's mean adds the same to every score, which softmax ignores.
-  editor.subtract(key.getBias(), k.mean);
-  for (auto [square, mean] : llvm::zip_equal(q.variance, q.mean))
-    square += mean * mean;
-  Basis queryBasis = {getRootSizes(k.variance), runSize};
-  for (auto [scale, size] :
-       llvm::zip_equal(queryBasis.scales, getRootSizes(q.variance)))
-    scale /= size;
-  editor.changeResultBasis(query, queryBasis);
-  editor.changeResultBasis(key, queryBasis.getDual());
-
-  // Probabilities sum to one, so V's mean passes through attention unchanged.
-  editor.subtract(value.getBias(), v.mean);
-  editor.restore(output, v.mean);
-  Basis outputBasis = {getRootSizes(v.variance), runSize};
-  editor.changeResultBasis(value, outputBasis.getDual());
-  editor.edit(output.getWeight(), outputBasis);
+/// The largest power of two that divides a head.
+static size_t getRunSize(AttentionOp op) {
+  return size_t{1} << llvm::countr_zero<size_t>(op.getHeadSize());
 }
 
-Error rptq::balance(Model &model, const ModelSignature &signature,
-                    ArrayRef<Tokens> samples, Progress &progress) {
-  const TensorStore original = model.weights;
-  Stream stream(signature.input, samples, original);
-  Editor editor = {model.weights};
-  for (Operation &op : signature.getOps()) {
-    if (isWeight(&op) || isHead(&op))
-      continue;
-    if (Error error = stream.evaluate(&op))
-      return error;
-    if (auto norm = dyn_cast<LayerNormOp>(op))
-      centre(norm, stream, editor);
-    else if (auto attention = dyn_cast<AttentionOp>(op))
-      balanceHeads(attention, stream, editor);
-    stream.releaseOperands(&op);
-    if (Error error = progress.advance(getWork(&op) *
-                                       static_cast<double>(samples.size())))
-      return error;
+/// Gives both channels of each of RoPE's pairs their mean figure.
+static void sharePairs(MutableArrayRef<double> figures, size_t pairs) {
+  for (size_t head = 0; head < figures.size(); head += 2 * pairs)
+    for (size_t i = head; i < head + pairs; ++i)
+      figures[i] = figures[i + pairs] = (figures[i] + figures[i + pairs]) / 2;
+}
+
+static void balanceScores(AttentionOp op, const Stream &stream,
+                          const Editor &editor) {
+  ChannelMoments q = measure(stream, op.getQuery());
+  ChannelMoments k = measure(stream, op.getKey());
+  for (auto [square, mean] : llvm::zip_equal(q.variance, q.mean))
+    square += mean * mean;
+  std::vector<double> querySquares =
+      poolGroups<double>(op, q.variance, std::plus());
+
+  // Only what treats both channels of a pair alike can be moved in front of
+  // RoPE.
+  auto rope = op.getKey().getDefiningOp<RopeOp>();
+  if (rope) {
+    sharePairs(querySquares, rope.getFrequencies().size());
+    sharePairs(k.variance, rope.getFrequencies().size());
   }
+  auto getLinear = [&](Value value) {
+    return (rope ? value.getDefiningOp<RopeOp>().getInput() : value)
+        .getDefiningOp<LinearOp>();
+  };
+  Basis basis = {getRootSizes(k.variance), rope ? 1 : getRunSize(op)};
+  for (auto [scale, size] :
+       llvm::zip_equal(basis.scales, getRootSizes(querySquares)))
+    scale /= size;
+
+  // K's mean adds the same to every score, which softmax ignores.
+  editor.subtract(rope ? rope.getBias() : getLinear(op.getKey()).getBias(),
+                  k.mean);
+  if (rope)
+    editor.edit(rope.getBias(), basis.getDual());
+  editor.changeResultBasis(getLinear(op.getKey()), basis.getDual());
+  editor.changeResultBasis(getLinear(op.getQuery()), basis.repeatForGroups(op));
+}
+
+static void balanceValues(AttentionOp op, const Stream &stream,
+                          const Editor &editor) {
+  auto value = op.getValue().getDefiningOp<LinearOp>();
+  auto output = cast<LinearOp>(*op->user_begin());
+  ChannelMoments v = measure(stream, value);
+  // Probabilities sum to one, so V's mean passes through attention unchanged.
+  editor.subtract(value.getBias(), v.mean);
+  editor.restore(output, spread(op, v.mean));
+  Basis basis = {getRootSizes(v.variance), getRunSize(op)};
+  editor.changeResultBasis(value, basis.getDual());
+  editor.edit(output.getWeight(), basis.repeatForGroups(op));
+}
+
+Error Balancer::visit(Operation *op) {
+  if (isWeight(op) || isHead(op) || isa<func::ReturnOp>(op))
+    return Error::success();
+  Editor editor = {weights};
+  if (auto attention = dyn_cast<AttentionOp>(op)) {
+    balanceScores(attention, stream, editor);
+    balanceValues(attention, stream, editor);
+  }
+  if (Error error = stream.evaluate(op))
+    return error;
+  if (auto norm = dyn_cast<LayerNormOp>(op))
+    centre(norm, stream, editor);
   return Error::success();
 }

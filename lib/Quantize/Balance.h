@@ -4,30 +4,27 @@
 #define RPTQ_LIB_QUANTIZE_BALANCE_H
 
 #include "Stream.h"
-#include "rptq/Support/Progress.h"
 
 namespace mlir::rptq {
 
-/// Rewrites the weights of `model`, without changing what it computes, so that
+/// Rewrites the weights of a model, without changing what it computes, so that
 /// norms, keys and values have no mean and the channels of a head are alike in
-/// size. Every linear layer must have a bias of its own. `progress` advances by
-/// the weights of each layer, for each sample.
-Error balance(Model &model, const ModelSignature &signature,
-              ArrayRef<Tokens> samples, Progress &progress);
+/// size. Every linear layer, and every RoPE of a key, must have a bias of its
+/// own.
+class Balancer {
+public:
+  Balancer(Value input, ArrayRef<Tokens> samples, TensorStore &weights)
+      : original(weights), stream(input, samples, original), weights(weights) {}
 
-/// The name of the parameter that `weight` is.
-inline std::string getParameterName(Value weight) {
-  return weight.getDefiningOp<ParameterOp>().getName().str();
-}
+  /// Takes the ops in order. It edits the weights of the op's block alone.
+  Error visit(Operation *op);
 
-/// The multiply-adds of `op` for one token, where they are worth counting.
-inline double getWork(Operation *op) {
-  auto linear = dyn_cast<LinearOp>(op);
-  return linear && !isHead(op)
-             ? static_cast<double>(
-                   linear.getWeight().getType().getNumElements())
-             : 0;
-}
+  const TensorStore original;
+  Stream stream;
+
+private:
+  TensorStore &weights;
+};
 
 } // namespace mlir::rptq
 

@@ -32,13 +32,20 @@ Weight LayerQuantizer::quantize(Matrix weight, Matrix &bias,
                                 ArrayRef<Matrix> target) const {
   // At 8 bits, clipping costs more than finer steps gain.
   bool clips = recipe.clips && getQuantization(type).getBits() < 8;
-  if (!calibration || target.empty())
+  if (!calibration || !recipe.corrects)
     return roundWeight(weight, type, inverseFactor, clips);
 
-  WeightedRows wanted(target, factors, /*centre=*/true);
-  fitWeight(weight, calibration->input, calibration->hessian, wanted);
+  // For now the bias is the mean that the output should have.
+  if (target.empty()) {
+    multiply(view(calibration->input.mean), view(weight).transposed(),
+             view(bias), 1, 1);
+  } else {
+    WeightedRows wanted(target, factors, /*centre=*/true);
+    fitWeight(weight, calibration->input, calibration->hessian, wanted);
+    bias = wanted.mean;
+  }
   Weight rounded = roundWeight(weight, type, inverseFactor, clips);
-  bias = wanted.mean;
+  weight = {};
   multiply(view(calibration->input.mean),
            view(Weight(rounded).dequantize()).transposed(), view(bias), -1, 1);
   return rounded;

@@ -92,20 +92,26 @@ std::array<RankedTensorType, 3>
 SitePlanner::planAttention(AttentionOp op,
                            std::array<ArrayRef<Matrix>, 3> samples) {
   MLIRContext *context = op.getContext();
-  auto heads = static_cast<int64_t>(op.getHeads());
+  int64_t size = op.getHeadSize();
+  int64_t heads = getNumChannels(op.getKey().getType()) / size;
   if (scaling == Scaling::Dynamic) {
-    SmallVector<int32_t> sizes(heads, static_cast<int32_t>(op.getHeadSize()));
+    SmallVector<int32_t> sizes(heads, static_cast<int32_t>(size));
     RankedTensorType type =
         getRowsType(QuantizedType::get(context, bits, scaling, sizes), {});
-    return {type, type, type};
+    return {op.repeatForGroups(type), type, type};
   }
+  // The query heads of a group count as one, with the range of them all.
   ChannelRanges query(samples[0]);
+  query.min = poolGroups<float>(
+      op, query.min, [](float a, float b) { return std::min(a, b); });
+  query.max = poolGroups<float>(
+      op, query.max, [](float a, float b) { return std::max(a, b); });
   ChannelRanges key(samples[1]);
   ChannelRanges value(samples[2]);
   Clusters shared =
       clusterRanges({query, key}, heads, kClustersPerHead, random);
   Clusters own = clusterRanges(value, heads, kClustersPerHead, random);
-  return {getStaticRows(context, bits, shared, query),
+  return {op.repeatForGroups(getStaticRows(context, bits, shared, query)),
           getStaticRows(context, bits, shared, key),
           getStaticRows(context, bits, own, value)};
 }
@@ -124,7 +130,8 @@ SitePlanner::planAttentionResult(AttentionOp op,
   Clusters clusters = {
       llvm::to_vector(llvm::seq<int32_t>(channels)),
       llvm::to_vector(
-          getQuantization(op.getValue().getType()).getClusterSizes())};
+          getQuantization(op.repeatForGroups(op.getValue().getType()))
+              .getClusterSizes())};
   return getRowsType(
       getStaticType(context, bits, clusters, ChannelRanges(samples)),
       getOrder(op.getType()));

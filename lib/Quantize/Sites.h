@@ -14,8 +14,10 @@ namespace mlir::rptq {
 /// the paper's five sites, from their calibration values.
 class SitePlanner {
 public:
-  SitePlanner(Scaling scaling, unsigned bits, uint64_t seed)
-      : scaling(scaling), bits(bits), random(seed) {}
+  SitePlanner(Scaling scaling, unsigned bits)
+      : scaling(scaling), bits(bits), random(bits) {}
+
+  void reseed(uint64_t seed) { random.seed(seed); }
 
   /// R1, R4 and R5: the input of a linear layer, in natural order.
   RankedTensorType planInput(Value input, ArrayRef<Matrix> samples);

@@ -2,8 +2,6 @@
 
 #include "Statistics.h"
 
-#include "rptq/Dialect/RPTQ/IR/RPTQTypes.h"
-
 using namespace mlir;
 using namespace mlir::rptq;
 

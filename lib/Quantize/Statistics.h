@@ -3,6 +3,7 @@
 #ifndef RPTQ_LIB_QUANTIZE_STATISTICS_H
 #define RPTQ_LIB_QUANTIZE_STATISTICS_H
 
+#include "rptq/Dialect/RPTQ/IR/RPTQOps.h"
 #include "rptq/Support/Matrix.h"
 
 namespace mlir::rptq {
@@ -25,6 +26,26 @@ struct ChannelRanges {
   std::vector<float> min;
   std::vector<float> max;
 };
+
+/// The channel of the key or value of `op` that a channel of its query goes
+/// with.
+inline int64_t getSharedChannel(AttentionOp op, int64_t channel) {
+  int64_t size = op.getHeadSize();
+  return channel / size / op.getGroupSize() * size + channel % size;
+}
+
+/// Combines a figure for each channel of the query, starting from zero, into
+/// one for each channel of the key.
+template <typename T>
+std::vector<T> poolGroups(AttentionOp op, ArrayRef<T> figures,
+                          function_ref<T(T, T)> combine) {
+  std::vector<T> pooled(figures.size() / op.getGroupSize());
+  for (auto [channel, figure] : llvm::enumerate(figures)) {
+    T &entry = pooled[getSharedChannel(op, channel)];
+    entry = combine(entry, figure);
+  }
+  return pooled;
+}
 
 /// The grid of `2^bits` levels that covers a range, widened to hold zero.
 struct Grid {

@@ -23,7 +23,7 @@ Stream::Stream(Value input, ArrayRef<Tokens> samples,
   }
 }
 
-Error Stream::evaluate(Operation *op) {
+Error Stream::evaluate(Operation *op, ArrayRef<Value> spent) {
   DenseMap<Value, Matrix> loaded;
   for (Value operand : op->getOperands())
     if (isWeight(operand.getDefiningOp()) && !lengths.empty())
@@ -39,13 +39,49 @@ Error Stream::evaluate(Operation *op) {
     if (!isFinite(results.back()))
       return makeError("the output of '{0}' holds NaN or infinity",
                        getLayerName(op));
+    for (Value value : spent)
+      if (value && live.contains(value))
+        live[value][sample] = {};
   }
+  for (Value value : spent)
+    if (value)
+      live.erase(value);
   live[op->getResult(0)] = std::move(results);
   return Error::success();
 }
 
-void Stream::releaseOperands(Operation *op) {
-  for (Value operand : op->getOperands())
-    if (isLastUse(operand, op))
-      release(operand);
+Error Stream::evaluate(Operation *op) {
+  return evaluate(op,
+                  llvm::filter_to_vector(op->getOperands(), [&](Value operand) {
+                    return isLastUse(operand, op);
+                  }));
+}
+
+static std::string getTensorName(StringRef stream, size_t value,
+                                 size_t sample) {
+  return llvm::formatv("{0}.{1}.{2}", stream, value, sample);
+}
+
+void Stream::save(StringRef name, ArrayRef<Value> values,
+                  TensorStore &store) const {
+  for (auto [index, value] : llvm::enumerate(values)) {
+    if (!live.contains(value))
+      continue;
+    for (auto [sample, matrix] : llvm::enumerate(live.at(value)))
+      store[getTensorName(name, index, sample)] = {
+          .shape = {matrix.rows(), matrix.columns()},
+          .loadFloats = [&matrix] { return matrix; }};
+  }
+}
+
+void Stream::restore(StringRef name, ArrayRef<Value> values,
+                     const TensorStore &store) {
+  live.clear();
+  for (auto [index, value] : llvm::enumerate(values)) {
+    if (!store.contains(getTensorName(name, index, 0)))
+      continue;
+    for (size_t sample = 0; sample < lengths.size(); ++sample)
+      live[value].push_back(
+          store.at(getTensorName(name, index, sample)).loadFloats());
+  }
 }

@@ -14,15 +14,20 @@ class Stream {
 public:
   Stream(Value input, ArrayRef<Tokens> samples, const TensorStore &weights);
 
-  /// Evaluates `op` on each sample. Fails if a result is not finite.
+  /// Evaluates `op` on each sample, and lets go of that sample's part of the
+  /// values that are `spent`. Fails if a result is not finite.
+  Error evaluate(Operation *op, ArrayRef<Value> spent);
+  /// The same, where the operands that no later op reads are spent.
   Error evaluate(Operation *op);
 
   /// The activations of `value`, a matrix for each sample.
   ArrayRef<Matrix> operator[](Value value) const { return live.at(value); }
 
-  void release(Value value) { live.erase(value); }
-  /// Releases the operands of `op` that no later op reads.
-  void releaseOperands(Operation *op);
+  /// Adds the live activations to `store`, under `name` and each value's place
+  /// in `values`. The tensors refer to this stream.
+  void save(StringRef name, ArrayRef<Value> values, TensorStore &store) const;
+  void restore(StringRef name, ArrayRef<Value> values,
+               const TensorStore &store);
 
 private:
   const TensorStore &weights;
@@ -34,6 +39,11 @@ private:
 /// samples, and nothing needs it.
 inline bool isHead(Operation *op) {
   return llvm::any_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
+}
+
+/// The name of the parameter that `weight` is.
+inline std::string getParameterName(Value weight) {
+  return weight.getDefiningOp<ParameterOp>().getName().str();
 }
 
 /// The name that the importer gave `op`.

@@ -12,47 +12,13 @@ using namespace rptq_runtime;
 namespace fs = std::filesystem;
 
 static std::ifstream openFile(const fs::path &path) {
+  // A folder opens as a file, and only fails when read.
+  if (std::error_code code; fs::is_directory(path, code))
+    fail("cannot read ", path.string(), ": it is a folder");
   std::ifstream file(path, std::ios::binary);
   if (!file)
     fail("cannot read ", path.string(), ": ", std::strerror(errno));
   return file;
-}
-
-/// Whether every launch stays inside the memory that the manifest asks for.
-static bool isConsistent(const Manifest &manifest) {
-  auto isValid = [&](const Argument &argument) {
-    // In the order of `Space`.
-    std::array<int64_t, kSpaces> sizes = {manifest.tableBytes,
-                                          manifest.weightBytes,
-                                          manifest.activationBytes,
-                                          1,
-                                          1,
-                                          1,
-                                          1,
-                                          1,
-                                          manifest.pageBytes};
-    auto space = static_cast<size_t>(argument.space);
-    return space < kSpaces && argument.offset >= 0 &&
-           argument.offset < sizes[space];
-  };
-  auto isRunnable = [&](const Launch &launch) {
-    return !launch.variants.empty() &&
-           launch.variants.back().mostRows == kMaxStepRows &&
-           std::ranges::all_of(launch.arguments, isValid) &&
-           std::ranges::all_of(launch.variants, [](const Variant &variant) {
-             return variant.parts > 0 && variant.tileRows > 0 &&
-                    variant.mostTaskRows > 0 &&
-                    variant.mostTaskRows % variant.tileRows == 0;
-           });
-  };
-  auto isInFolder = [](const std::string &name) {
-    return name.find('/') == std::string::npos;
-  };
-  return !manifest.code.empty() &&
-         std::ranges::all_of(manifest.code, isInFolder) &&
-         manifest.shape.outputWidth > 0 && manifest.shape.inputWidth >= 0 &&
-         manifest.pageBytes >= 0 &&
-         std::ranges::all_of(manifest.launches, isRunnable);
 }
 
 Manifest rptq_runtime::readManifest(const fs::path &folder) {
@@ -66,11 +32,18 @@ Manifest rptq_runtime::readManifest(const fs::path &folder) {
       fail(folder.string(), " has format version ", version,
            ", but this rptq reads ", kCompiledVersion);
     json.get_to(manifest);
+    for (const std::string &name : manifest.code)
+      if (name.find('/') != std::string::npos)
+        fail(path.string(), " names a file outside its folder: ", name);
+    for (const std::string &name : manifest.code)
+      openFile(folder / name);
+    openFile(folder / kTablesFile);
+    if (json.at("checksum") != getChecksum(manifest, folder))
+      fail(folder.string(), " is damaged: its manifest, tables or code have "
+                            "changed; compile it again");
   } catch (const nlohmann::json::exception &error) {
     fail(path.string(), " is malformed: ", error.what());
   }
-  if (!isConsistent(manifest))
-    fail(path.string(), " is malformed: its launches do not fit its sizes");
   return manifest;
 }
 

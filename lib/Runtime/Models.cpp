@@ -26,8 +26,9 @@ void rptq_model_close(rptq_model *model) { delete model; }
 
 rptq_shape rptq_model_shape(const rptq_model *model) {
   const ModelShape &shape = model->engine->shape;
-  return {shape.vocabularySize, shape.inputWidth, shape.outputWidth,
-          shape.contextLength, shape.endToken};
+  return {shape.vocabularySize,   shape.inputWidth,
+          shape.outputWidth,      shape.contextLength,
+          shape.endTokens.data(), std::ssize(shape.endTokens)};
 }
 
 int rptq_sequence_open(rptq_model *model, rptq_sequence **sequence) {
@@ -49,6 +50,15 @@ void rptq_sequence_close(rptq_sequence *sequence) {
 
 int64_t rptq_sequence_length(const rptq_sequence *sequence) {
   return sequence->state->length;
+}
+
+int rptq_sequence_truncate(rptq_sequence *sequence, int64_t length) {
+  return guard([&] {
+    if (length < 0 || length > sequence->state->length)
+      fail("cannot cut a sequence of ", sequence->state->length, " tokens to ",
+           length);
+    sequence->state->length = length;
+  });
 }
 
 static void checkRequest(const Engine &engine, const rptq_request &request) {

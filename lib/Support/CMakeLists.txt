@@ -2,7 +2,12 @@ add_rptq_library(RPTQSupport
   Error.cpp
   Files.cpp
   Json.cpp
+  MappedTensor.cpp
   Matrix.cpp
+  Pickle.cpp
+  Resources.cpp
   Safetensors.cpp
   TensorStore.cpp
+  TorchFile.cpp
+  Zip.cpp
   LINK nlohmann_json::nlohmann_json)

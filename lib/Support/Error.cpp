@@ -2,6 +2,7 @@
 
 #include "rptq/Support/Error.h"
 
+#include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Diagnostics.h"
 
 using namespace mlir;

@@ -85,20 +85,30 @@ Error rptq::checkReplaceable(const Path &path, StringRef format) {
   return Error::success();
 }
 
+Path rptq::resolvePath(const Path &path) {
+  std::error_code code;
+  Path resolved = fs::weakly_canonical(fs::absolute(path, code), code);
+  if (code)
+    return path;
+  return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
 Error rptq::writeFolder(const Path &path, StringRef format,
-                        function_ref<Error(const Path &)> fill) {
+                        function_ref<Error(const Path &)> fill,
+                        const Path &stagingParent) {
   if (Error error = checkReplaceable(path, format))
     return error;
   std::error_code code;
-  Path target = fs::weakly_canonical(fs::absolute(path / "", code), code);
-  if (!target.has_filename())
-    target = target.parent_path();
+  Path target = resolvePath(path);
 
   // Beside the target, since a rename cannot cross file systems.
-  SmallString<128> name;
-  llvm::sys::fs::createUniquePath(target.string() + ".partial-%%%%%%%%", name,
+  SmallString<32> suffix;
+  llvm::sys::fs::createUniquePath(".partial-%%%%%%%%", suffix,
                                   /*MakeAbsolute=*/false);
-  Path staging = name.c_str();
+  Path staging =
+      (stagingParent.empty() ? target.parent_path() : stagingParent) /
+      target.filename();
+  staging += suffix.c_str();
   fs::create_directories(staging, code);
   if (code)
     return describe("write to", path, code);

@@ -5,11 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "MappedTensor.h"
 #include "rptq/Support/Json.h"
 #include "rptq/Support/TensorStore.h"
-#include "llvm/ADT/APFloat.h"
-#include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/CheckedArithmetic.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/EndianStream.h"
 
 using namespace mlir;
@@ -18,70 +17,6 @@ namespace endian = llvm::support::endian;
 
 static_assert(std::endian::native == std::endian::little);
 static constexpr size_t kLengthBytes = sizeof(uint64_t);
-
-/// 0 for a type that cannot be loaded. Such a tensor is an error only if used.
-static int64_t getElementBytes(StringRef dtype) {
-  return llvm::StringSwitch<int64_t>(dtype)
-      .Case("F32", 4)
-      .Cases({"F16", "BF16"}, 2)
-      .Case("U8", 1)
-      .Default(0);
-}
-
-static float fromFloat16(uint16_t bits) {
-  static const std::vector<float> table = [] {
-    std::vector<float> all(1 << 16);
-    for (auto [code, value] : llvm::enumerate(all))
-      value = APFloat(APFloat::IEEEhalf(), APInt(16, code)).convertToFloat();
-    return all;
-  }();
-  return table[bits];
-}
-
-template <typename T>
-static MatrixOf<T> allocate(ArrayRef<int64_t> shape) {
-  if (shape.empty())
-    return {1, 1};
-  return {llvm::product_of(shape.drop_back()), shape.back()};
-}
-
-template <typename T>
-static MatrixOf<T> copyData(ArrayRef<int64_t> shape, StringRef data) {
-  MatrixOf<T> matrix = allocate<T>(shape);
-  llvm::copy(data, reinterpret_cast<char *>(matrix.flat().data()));
-  return matrix;
-}
-
-/// Sets the loader of `tensor`, which keeps `file` mapped.
-static void attachData(LazyTensor &tensor, StringRef data,
-                       const std::shared_ptr<llvm::MemoryBuffer> &file) {
-  SmallVector<int64_t> shape = tensor.shape;
-  if (tensor.dtype == "U8") {
-    tensor.loadBytes = [shape, data, file] {
-      return copyData<uint8_t>(shape, data);
-    };
-  } else if (tensor.dtype == "F32") {
-    tensor.loadFloats = [shape, data, file] {
-      return copyData<float>(shape, data);
-    };
-  } else {
-    auto *widen = tensor.dtype == "F16" ? fromFloat16 : fromBFloat16;
-    tensor.loadFloats = [shape, data, file, widen] {
-      Matrix matrix = allocate<float>(shape);
-      for (auto [index, value] : llvm::enumerate(matrix.flat()))
-        value = widen(endian::read16le(data.data() + 2 * index));
-      return matrix;
-    };
-  }
-}
-
-/// The bytes that `tensor` takes, unless its shape is impossible.
-static std::optional<int64_t> getByteSize(const LazyTensor &tensor) {
-  std::optional<int64_t> size = getElementBytes(tensor.dtype);
-  for (int64_t extent : tensor.shape)
-    size = size && extent >= 0 ? llvm::checkedMul(*size, extent) : std::nullopt;
-  return size;
-}
 
 Error rptq::readSafetensors(const Path &path, TensorStore &store) {
   auto opened = readFile(path);
@@ -100,25 +35,34 @@ Error rptq::readSafetensors(const Path &path, TensorStore &store) {
     for (const auto &[name, entry] : json.get_ref<const Json::object_t &>()) {
       if (name == "__metadata__")
         continue;
-      LazyTensor tensor = {.shape = llvm::to_vector(
-                               entry.at("shape").get<std::vector<int64_t>>()),
-                           .dtype = entry.at("dtype")};
       auto [begin, end] =
           entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
       if (begin > end || end > data.size())
         return makeError("{0} is truncated: tensor '{1}' ends past the file",
                          path.string(), name);
-      if (getElementBytes(tensor.dtype) != 0) {
-        if (getByteSize(tensor) != static_cast<int64_t>(end - begin))
-          return makeError("{0} is malformed: the size of tensor '{1}' does "
-                           "not fit its shape",
-                           path.string(), name);
-        attachData(tensor, data.slice(begin, end), file);
-      }
-      store[name] = std::move(tensor);
+      std::optional<LazyTensor> tensor =
+          mapTensor(entry.at("dtype").get<std::string>(),
+                    entry.at("shape").get<std::vector<int64_t>>(), {},
+                    data.slice(begin, end), file);
+      int64_t elementBytes = tensor ? getElementBytes(tensor->dtype) : 0;
+      if (!tensor || (elementBytes != 0 &&
+                      static_cast<uint64_t>(llvm::product_of(tensor->shape) *
+                                            elementBytes) != end - begin))
+        return makeError(
+            "{0} is malformed: the size of tensor '{1}' does not fit its shape",
+            path.string(), name);
+      store[name] = std::move(*tensor);
     }
     return Error::success();
   });
+}
+
+bool rptq::isOwnSafetensors(const Path &path) {
+  auto file = llvm::expectedToOptional(readFile(path));
+  return file && (*file)
+                     ->getBuffer()
+                     .substr(kLengthBytes)
+                     .starts_with(R"({"__metadata__":{"producer":"rptq"})");
 }
 
 template <typename T>
@@ -128,7 +72,7 @@ static void writeData(raw_ostream &os, ArrayRef<T> data) {
 }
 
 Error rptq::writeSafetensors(const Path &path, const TensorStore &store) {
-  Json json = Json::object();
+  Json json = {{"__metadata__", {{"producer", "rptq"}}}};
   int64_t offset = 0;
   for (const auto &[name, tensor] : store) {
     std::string dtype = tensor.dtype == "F16" ? "F32" : tensor.dtype;

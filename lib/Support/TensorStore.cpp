@@ -26,12 +26,12 @@ Expected<LazyTensor> rptq::findTensor(const TensorStore &store, StringRef name,
   if (entry == store.end())
     return makeError("the weights have no tensor '{0}'", name);
   const LazyTensor &tensor = entry->second;
-  if (isBytes ? !tensor.loadBytes : !tensor.loadFloats)
-    return makeError("tensor '{0}' has type {1}, but {2} was expected", name,
-                     tensor.dtype, isBytes ? "U8" : "F32, F16 or BF16");
   if (ArrayRef(tensor.shape) != shape)
     return makeError("tensor '{0}' has shape {1}, but {2} was expected", name,
                      llvm::interleaved_array(tensor.shape).str(),
                      llvm::interleaved_array(shape).str());
+  if (isBytes ? !tensor.loadBytes : !tensor.loadFloats)
+    return makeError("tensor '{0}' has type {1}, but {2} was expected", name,
+                     tensor.dtype, isBytes ? "U8" : "F32, F16 or BF16");
   return tensor;
 }

@@ -5,6 +5,7 @@
 #include "rptq/Dialect/RPTQ/IR/RPTQOps.h"
 #include "rptq/Driver/Compile.h"
 #include "rptq/Runtime/Handles.h"
+#include "rptq/Support/Resources.h"
 
 #include <random>
 
@@ -20,19 +21,19 @@ static constexpr int64_t kCacheBudget = int64_t{1} << 30;
 
 static Error getRuntimeError() { return makeError("{0}", rptq_last_error()); }
 
-static Expected<Handle<rptq_model>> compileCopy(const Model &model) {
+static Expected<Handle<rptq_model>> compileCopy(const Model &model,
+                                                const Path &folder) {
   Expected<Model> copy = quantize(model, cantFail(Scheme::get("w8a8")),
                                   Recipe::getPlain(), {}, /*seed=*/0);
   if (!copy)
     return copy.takeError();
-  Handle<rptq_model> compiled;
-  if (Error error = inTemporaryFolder([&](const Path &folder) -> Error {
-        if (Error error = compile(std::move(*copy), folder))
-          return error;
-        compiled = openHandle<rptq_model>(rptq_model_open, folder.c_str(), 0);
-        return compiled ? Error::success() : getRuntimeError();
-      }))
+  if (Error error = compile(std::move(*copy), folder))
     return error;
+  auto compiled = openHandle<rptq_model>(rptq_model_open, folder.c_str(), 0);
+  std::error_code code;
+  std::filesystem::remove_all(folder, code);
+  if (!compiled)
+    return getRuntimeError();
   return compiled;
 }
 
@@ -71,36 +72,55 @@ static Error writeBatch(rptq_model *model, MutableArrayRef<Tokens> texts,
   return Error::success();
 }
 
-Expected<std::vector<Tokens>>
-rptq::writeOwnSamples(const Model &model, const ModelSignature &signature,
-                      const QuantizeOptions &options) {
-  int64_t length = getSampleLength(signature);
+/// The 8-bit copy takes a byte for each.
+static int64_t countParameters(const ModelSignature &signature) {
   int64_t parameters = 0;
-  int64_t cacheBytes = 1;
-  for (Operation &op : signature.getOps()) {
+  for (Operation &op : signature.getOps())
     if (auto parameter = dyn_cast<ParameterOp>(op))
       parameters += parameter.getType().getNumElements();
-    else if (auto attention = dyn_cast<AttentionOp>(op))
-      cacheBytes += 2 * length * getNumChannels(attention.getType());
-  }
+  return parameters;
+}
+
+Error rptq::checkWritesOwnSamples(const ModelSignature &signature) {
+  int64_t parameters = countParameters(signature);
   if (parameters > kMostParameters)
     return makeError("a model of more than {0:N} parameters does not write its "
                      "own calibration text; give some with --calibration",
                      kMostParameters);
+  if (parameters > getAvailableMemory())
+    return makeError("there is too little memory for the model to write its "
+                     "own calibration text; give some with --calibration");
+  return Error::success();
+}
 
-  Expected<Handle<rptq_model>> compiled = compileCopy(model);
+Expected<Matrix> rptq::writeOwnSamples(const Model &model,
+                                       const ModelSignature &signature,
+                                       const QuantizeOptions &options,
+                                       const Path &scratch) {
+  int64_t length = getSampleLength(signature);
+  int64_t cacheBytes = 1;
+  for (Operation &op : signature.getOps())
+    if (auto attention = dyn_cast<AttentionOp>(op))
+      cacheBytes += 2 * length * getNumChannels(attention.getKey().getType());
+
+  Expected<Handle<rptq_model>> compiled =
+      compileCopy(model, scratch / "writer");
   if (!compiled)
     return compiled.takeError();
   std::vector<Tokens> samples(options.samples);
   std::mt19937_64 random(options.seed);
   Progress progress(options.progress, "writing calibration text",
                     static_cast<double>(options.samples * (length - 1)));
-  size_t batch = std::clamp<int64_t>(kCacheBudget / cacheBytes, 1, 64);
+  size_t batch = std::clamp<int64_t>(
+      std::min(kCacheBudget, getAvailableMemory() / 2) / cacheBytes, 1, 64);
   for (size_t first = 0; first < samples.size(); first += batch)
     if (Error error = writeBatch(
             compiled->get(),
             MutableArrayRef(samples).drop_front(first).take_front(batch),
             length, random, progress))
       return error;
-  return samples;
+  Matrix rows(options.samples, length);
+  for (auto [index, sample] : llvm::enumerate(samples))
+    llvm::copy(sample, rows.row(index).begin());
+  return rows;
 }

@@ -2,6 +2,8 @@
 
 from rptq._native import Error
 from rptq.build import compile, quantize
+from rptq.chat import Chat
+from rptq.evaluate import evaluate
 from rptq.model import Model, Sequence, load
 
-__all__ = ["Error", "Model", "Sequence", "compile", "load", "quantize"]
+__all__ = ["Chat", "Error", "Model", "Sequence", "compile", "evaluate", "load", "quantize"]

@@ -20,7 +20,8 @@ class Shape(ctypes.Structure):
         ("input_width", c_int64),
         ("output_width", c_int64),
         ("context_length", c_int64),
-        ("end_token", c_int64),
+        ("end_tokens", POINTER(c_int32)),
+        ("end_token_count", c_int64),
     )
 
 
@@ -37,6 +38,7 @@ class Text(ctypes.Structure):
 
 
 Progress = ctypes.CFUNCTYPE(c_int, c_void_p, c_char_p, c_double, c_double)
+Notify = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
 
 
 class QuantizeOptions(ctypes.Structure):
@@ -48,7 +50,8 @@ class QuantizeOptions(ctypes.Structure):
         ("samples", c_int64),
         ("seed", c_uint64),
         ("progress", Progress),
-        ("progress_context", c_void_p),
+        ("notify", Notify),
+        ("context", c_void_p),
     )
 
 
@@ -85,6 +88,7 @@ def runtime() -> ctypes.CDLL:
             "rptq_sequence_open": (c_int, c_void_p, _OPENED),
             "rptq_sequence_close": (None, c_void_p),
             "rptq_sequence_length": (c_int64, c_void_p),
+            "rptq_sequence_truncate": (c_int, c_void_p, c_int64),
             "rptq_forward": (c_int, c_void_p, POINTER(Request), c_int64, c_void_p),
             "rptq_bench": (c_int, c_char_p, c_int32, POINTER(Load), _NUMBER, _NUMBER),
             "rptq_sampler_open": (c_int, c_float, c_float, c_uint64, _OPENED),

@@ -1,6 +1,7 @@
 """Quantizing and compiling."""
 
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,24 @@ from typing import Any
 from rptq import _native
 from rptq._native import Error
 from rptq.source import Kind, StrPath, resolve
-from rptq.text import encode, read_text
+from rptq.text import encode, is_json_lines, join_records, read_records, read_text
+from rptq.tokenizer import load_tokenizer
 
 DEFAULT_SCHEME = "w4a8"
 DEFAULT_RECIPE = "best"
 DEFAULT_SAMPLES = 32
+
+
+def _gather_texts(calibration: StrPath | Iterable[StrPath]) -> list[str]:
+    """A text for each file, and one for all the strings."""
+    items = [Path(calibration)] if isinstance(calibration, str | os.PathLike) else list(calibration)
+    texts = [
+        join_records(read_records(file)) if is_json_lines(file) else read_text(file)
+        for file in items
+        if not isinstance(file, str)
+    ]
+    strings = [item for item in items if isinstance(item, str)]
+    return [*texts, join_records(strings)] if strings else texts
 
 
 def quantize(
@@ -28,21 +42,25 @@ def quantize(
 ) -> Path:
     """Quantizes a checkpoint into the folder `output`.
 
-    `calibration` names text files. With none, the model writes its own text.
+    `calibration` is the path of a file, or a list in which a `Path` is a file and a `str` is text.
+    With none, the model writes its own text. A run that is stopped resumes when called again.
     """
     # tqdm takes a while to import, and running a model does not need it.
     from rptq.progress import run_with_progress
 
-    files = [calibration] if isinstance(calibration, str | os.PathLike) else calibration
-    texts = [read_text(file) for file in files]
+    texts = _gather_texts(calibration)
     source = resolve(model)
     if source.kind is not Kind.CHECKPOINT:
         raise Error(f"{source.path} is not a float checkpoint, so it cannot be quantized")
     tokens = []
     if texts:
-        tokenizer = source.tokenizer()
+        tokenizer = load_tokenizer(source.path)
         tokens = [encode(tokenizer, text) for text in texts]
     spans = [_native.Text(ids.ctypes.data, len(ids)) for ids in tokens]
+
+    def notify(_context: None, line: bytes) -> None:
+        if progress:
+            print(line.decode(errors="replace"), file=sys.stderr, flush=True)
 
     def work(report: Any) -> None:
         options = _native.QuantizeOptions(
@@ -53,6 +71,7 @@ def quantize(
             samples=_native.fitting("the number of samples", samples, 63),
             seed=_native.fitting("the seed", seed, 64),
             progress=report,
+            notify=_native.Notify(notify),
         )
         _native.compiler().rptq_quantize(bytes(source.path), os.fsencode(output), options)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from rptq import _native, build
 from rptq._native import Error
 from rptq.source import Kind, Source, StrPath, read_manifest, resolve
+from rptq.tokenizer import load_tokenizer
 
 
 def cache_folder() -> Path:
@@ -42,7 +43,7 @@ def ensure_compiled(model: StrPath, *, scheme: str | None, target: str | None) -
     source = resolve(model)
     path = source.path
     if source.kind is Kind.CHECKPOINT:
-        source.tokenizer()  # Without one, the minutes of quantizing would be wasted.
+        load_tokenizer(path)  # Without one, the minutes of quantizing would be wasted.
         chosen = scheme or build.DEFAULT_SCHEME
         path = _cached(
             path,
@@ -53,7 +54,7 @@ def ensure_compiled(model: StrPath, *, scheme: str | None, target: str | None) -
         manifest = read_manifest(path)
         _require(source, "scheme", scheme, manifest.get("quantization", {}).get("scheme"))
         if source.kind is Kind.COMPILED:
-            _require(source, "target", None if target == "host" else target, manifest["target"])
+            _require(source, "target", None if target == "host" else target, manifest.get("target"))
             return path
 
     # Machines that share a home folder may mean different things by "host".

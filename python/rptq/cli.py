@@ -4,21 +4,22 @@ import argparse
 import json
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import metadata
+from pathlib import Path
 from typing import Any, NoReturn
 
-from rptq import build
+from rptq import build, chat
 from rptq._native import Error
 from rptq.bench import bench
 from rptq.cache import ensure_compiled
 from rptq.describe import describe
 from rptq.evaluate import evaluate
-from rptq.model import DEFAULT_MAX_TOKENS, Sampler, load
-from rptq.text import read_text
+from rptq.model import DEFAULT_MAX_TOKENS, Model, Sampler, load
+from rptq.report import Report, print_report
+from rptq.text import read_records
 
 Arguments = argparse.Namespace
-Report = dict[str, Any]
 
 
 def _quantize(args: Arguments) -> None:
@@ -40,23 +41,44 @@ def _compile(args: Arguments) -> None:
     build.compile(args.model, args.output, target=args.target)
 
 
-def _generate(args: Arguments) -> None:
+def _load_to_run(args: Arguments) -> tuple[Model, dict[str, Any]]:
+    """The model, and the options for generating with it."""
     sampling = {"temperature": args.temperature, "top_p": args.top_p, "seed": args.seed}
     Sampler(**sampling)  # Refuses bad options before any quantizing.
     compiled = ensure_compiled(args.model, scheme=args.scheme, target=args.target)
-    model = load(compiled, threads=args.threads)
-    pieces = model.stream(args.prompt, max_tokens=args.max_tokens, **sampling)
-    print(args.prompt, end="", flush=True)
+    return load(compiled, threads=args.threads), sampling | {"max_tokens": args.max_tokens}
+
+
+def _print_stream(pieces: Iterable[str]) -> None:
     for piece in pieces:
         print(piece, end="", flush=True)
-    print()
+    print(flush=True)
+
+
+def _generate(args: Arguments) -> None:
+    model, options = _load_to_run(args)
+    pieces = model.stream(args.prompt, **options)
+    print(args.prompt, end="", flush=True)
+    _print_stream(pieces)
+
+
+def _chat(args: Arguments) -> None:
+    model, options = _load_to_run(args)
+    conversation = chat.Chat(model, args.system)
+    while True:
+        try:
+            line = input("> " if sys.stdin.isatty() else "")
+        except EOFError:
+            return
+        if line.strip():
+            _print_stream(conversation.send(line.removesuffix("\r"), **options))
 
 
 def _eval(args: Arguments) -> Report:
-    text = read_text(args.text)
+    records = read_records(args.text)
     model = load(args.model, threads=args.threads)
     against = load(args.against, threads=args.threads) if args.against else None
-    return evaluate(model, text, window=args.window, windows=args.windows, against=against)
+    return evaluate(model, records, window=args.window, windows=args.windows, against=against)
 
 
 def _bench(args: Arguments) -> Report:
@@ -66,28 +88,6 @@ def _bench(args: Arguments) -> Report:
 
 def _inspect(args: Arguments) -> Report:
     return describe(args.model)
-
-
-def _print_report(report: Report) -> None:
-    def show(value: object) -> str:
-        if isinstance(value, list):
-            return " x ".join(map(show, value))
-        return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-    rows = [
-        [key.replace("_", " "), show(v)] for key, v in report.items() if not isinstance(v, list)
-    ]
-    tables = [rows + [["note", note] for note in report.get("notes", [])]]
-    if matrices := report.get("matrices"):
-        columns = ["name", "shape", "clusters", "bits", "true_bits"]
-        heading = [column.replace("_", " ") for column in columns]
-        tables.append([heading, *([show(row[column]) for column in columns] for row in matrices)])
-    for table in tables:
-        if table is not tables[0]:
-            print()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        for row in table:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 class _Parser(argparse.ArgumentParser):
@@ -113,7 +113,7 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(run.__name__.lstrip("_"), help=help, description=help)
         sub.set_defaults(run=run)
         sub.add_argument("model", metavar=model)
-        if run in (_generate, _eval, _bench):
+        if run in (_generate, _chat, _eval, _bench):
             count(sub.add_argument, "--threads", 0, 0, "threads to run on; 0 uses each CPU")
         if run in (_eval, _bench, _inspect):
             sub.add_argument("--json", action="store_true", help="report as JSON")
@@ -132,11 +132,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--recipe", default=build.DEFAULT_RECIPE, help="best (the default) or paper")
     add(
         "--calibration",
+        type=Path,
         nargs="+",
         action="extend",
         default=[],
         metavar="FILE",
-        help="UTF-8 text; with none, the model writes its own",
+        help="UTF-8 text or JSON Lines; with none, the model writes its own",
     )
     count(add, "--samples", 1, build.DEFAULT_SAMPLES, "calibration samples of 1,024 tokens")
     count(add, "--seed", 0, 0, "for samples and k-means")
@@ -145,17 +146,26 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="OUT", required=True)
     add("--target", default="host", help=targets)
 
+    def generation(add: Any, max_tokens: int) -> None:
+        count(add, "--max-tokens", 0, max_tokens, "the most tokens to add")
+        add("--temperature", type=float, default=0.0, metavar="T", help="0 (the default) is greedy")
+        add(
+            "--top-p", type=float, default=1.0, metavar="P", help="the share of probability to keep"
+        )
+        count(add, "--seed", 0, None, "for sampling (default: a random one)")
+        add("--scheme", help=schemes)
+        add("--target", help=targets)
+
     add = command(_generate, "MODEL", "continue a prompt, quantizing and compiling if need be")
     add("prompt", metavar="PROMPT")
-    count(add, "--max-tokens", 0, DEFAULT_MAX_TOKENS, "the most tokens to add")
-    add("--temperature", type=float, default=0.0, metavar="T", help="0 (the default) is greedy")
-    add("--top-p", type=float, default=1.0, metavar="P", help="the probability mass to draw from")
-    count(add, "--seed", 0, None, "for sampling (default: a random one)")
-    add("--scheme", help=schemes)
-    add("--target", help=targets)
+    generation(add, DEFAULT_MAX_TOKENS)
+
+    add = command(_chat, "MODEL", "hold a conversation, a line a turn")
+    add("--system", metavar="TEXT", help="the system message")
+    generation(add, chat.DEFAULT_MAX_TOKENS)
 
     add = command(_eval, "MODEL", "measure perplexity, and KL from another model")
-    add("--text", metavar="FILE", required=True, help="UTF-8 text")
+    add("--text", metavar="FILE", required=True, help="UTF-8 text or JSON Lines")
     count(add, "--window", 2, None, "tokens in a window (default: the context, up to 2,048)")
     count(add, "--windows", 1, None, "how many to take, evenly spread (default: all)")
     add("--against", metavar="FLOAT_MODEL", help="report the KL divergence from this model")
@@ -184,5 +194,5 @@ def main() -> int:
     if report is not None and args.json:
         print(json.dumps(report))
     elif report is not None:
-        _print_report(report)
+        print_report(report)
     return 0

@@ -1,17 +1,12 @@
 """Perplexity and KL divergence on a text."""
 
 import ctypes
-import io
 import math
+from collections.abc import Iterable
 
 from rptq._native import Error, runtime
 from rptq.model import Model
-from rptq.text import Tokens, encode
-
-
-def join_lines(text: str) -> str:
-    """The text as the RPTQ and GPTQ papers feed it to a model."""
-    return "\n\n".join(line if line.strip() else "" for line in io.StringIO(text))
+from rptq.text import Tokens, encode, join_records
 
 
 def cut_windows(tokens: Tokens, length: int, count: int | None) -> list[Tokens]:
@@ -29,19 +24,20 @@ def cut_windows(tokens: Tokens, length: int, count: int | None) -> list[Tokens]:
 
 def evaluate(
     model: Model,
-    text: str,
+    records: Iterable[str],
     *,
     window: int | None = None,
     windows: int | None = None,
     against: Model | None = None,
 ) -> dict[str, float]:
+    """`records` are the lines of a text, or any other strings."""
     length = min(model.context_length, 2048) if window is None else window
     if not 2 <= length <= model.context_length:
         raise Error(f"the window is {length} tokens, but must be from 2 to {model.context_length}")
     width = model.vocabulary_size
     if against is not None and against.vocabulary_size != width:
         raise Error(f"the models have {width} and {against.vocabulary_size} logits, so no KL")
-    chosen = cut_windows(encode(model.tokenizer, join_lines(text)), length, windows)
+    chosen = cut_windows(encode(model.tokenizer, join_records(records)), length, windows)
 
     entropy = divergence = 0.0
     part = ctypes.c_double()

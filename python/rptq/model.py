@@ -3,7 +3,7 @@
 import ctypes
 import secrets
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from rptq import _native
 from rptq._native import Error, runtime
 from rptq.source import Kind, Source, StrPath, resolve
 from rptq.text import Ids, as_tokens, encode
+from rptq.tokenizer import load_tokenizer
 
 Logits = npt.NDArray[np.float32]
 DEFAULT_MAX_TOKENS = 64
@@ -51,6 +52,10 @@ class Sequence(_Handle):
     def __len__(self) -> int:
         return int(runtime().rptq_sequence_length(self._handle))
 
+    def truncate(self, length: int) -> None:
+        """Forgets all but the first `length` tokens."""
+        runtime().rptq_sequence_truncate(self._handle, _native.fitting("the length", length, 63))
+
 
 class Model(_Handle):
     """A compiled model, or any other in the interpreter. `load` makes one."""
@@ -65,14 +70,14 @@ class Model(_Handle):
         shape = runtime().rptq_model_shape(self._handle)
         if shape.input_width != 0:
             raise Error(f"{source.path} takes floats, not tokens; run it with rptq-run")
-        self._source = source
-        self._end_token: int = shape.end_token
+        self.path = source.path
+        self._end_tokens: list[int] = shape.end_tokens[: shape.end_token_count]
         self.vocabulary_size: int = shape.output_width
         self.context_length: int = shape.context_length
 
     @cached_property
     def tokenizer(self) -> CompiledTokenizer:
-        return self._source.tokenizer()
+        return load_tokenizer(self.path)
 
     def forward(self, batch: Mapping[Sequence, Ids], *, all_logits: bool = False) -> Logits:
         """Continues each sequence with its ids, as one batch.
@@ -112,14 +117,8 @@ class Model(_Handle):
         It ends after `max_tokens`, at the end token, or when the context is full.
         """
         sample = Sampler(temperature, top_p, seed)
-        _native.fitting("the number of tokens", max_tokens, 63)
-        ids = encode(self.tokenizer, prompt).tolist()
-        if not ids and self._end_token >= 0:
-            ids = [self._end_token]
-        sequence = Sequence(self)
-        # Here, so that a bad prompt is refused by this call and not by the first `next`.
-        logits = self.forward({sequence: ids})
-        tokens = self._sample(sequence, logits, sample, max_tokens)
+        ids = encode(self.tokenizer, prompt).tolist() or self._end_tokens[:1]
+        tokens = self.continue_tokens(Sequence(self), ids, sample, max_tokens)
         # A character may span several tokens, and is held back until it is whole.
         decoder = self.tokenizer.decode_stream(ids, skip_special_tokens=True)
         return filter(None, map(decoder.step, tokens))
@@ -128,18 +127,30 @@ class Model(_Handle):
         """The whole continuation of `prompt`. The options are those of `stream`."""
         return "".join(self.stream(prompt, **options))
 
-    def _sample(
-        self, sequence: Sequence, logits: Logits, sample: Sampler, count: int
+    def continue_tokens(
+        self,
+        sequence: Sequence,
+        ids: Ids,
+        sample: Sampler,
+        count: int,
+        more_ends: Iterable[int | None] = (),
     ) -> Iterator[int]:
+        """Adds `ids` to `sequence` at once, and then yields up to `count` tokens to follow them."""
+        _native.fitting("the number of tokens", count, 63)
         known = self.tokenizer.get_vocab_size()
-        for left in reversed(range(count)):
-            token = sample(logits[0, :known])
-            if token == self._end_token:
-                return
-            yield token
-            if left == 0 or len(sequence) == self.context_length:
-                return
-            logits = self.forward({sequence: [token]})
+        ends = {*self._end_tokens, *more_ends}
+
+        def follow(logits: Logits) -> Iterator[int]:
+            for left in reversed(range(count)):
+                token = sample(logits[0, :known])
+                if token in ends:
+                    return
+                yield token
+                if left == 0 or len(sequence) == self.context_length:
+                    return
+                logits = self.forward({sequence: [token]})
+
+        return follow(self.forward({sequence: ids}))
 
 
 def load(model: StrPath, *, threads: int = 0) -> Model:

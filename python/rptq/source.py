@@ -9,14 +9,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokenizers import CompiledTokenizer, Tokenizer
-
 from rptq._native import Error
 
 StrPath = str | os.PathLike[str]
 
 # Data alone: a download can never be taken for a compiled model, which holds code.
-_HUB_FILES = ["config.json", "tokenizer.json", "model*.safetensors", "model.safetensors.index.json"]
+_HUB_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "tokenizer.json",
+    "model.safetensors",
+    "model-*-of-*.safetensors",
+    "model.safetensors.index.json",
+]
+# What is fetched only where the repository has nothing better.
+_HUB_FALLBACKS = {
+    "tokenizer.json": ["vocab.json", "merges.txt"],
+    "model*.safetensors": [
+        "pytorch_model.bin",
+        "pytorch_model-*-of-*.bin",
+        "pytorch_model.bin.index.json",
+    ],
+}
 
 
 class Kind(enum.Enum):
@@ -31,22 +48,13 @@ class Source:
     path: Path
     kind: Kind
 
-    def tokenizer(self) -> CompiledTokenizer:
-        file = self.path / "tokenizer.json"
-        if not file.is_file():
-            raise Error(f"{self.path} has no tokenizer.json, which text needs")
-        try:
-            return Tokenizer.from_file(file).compile()
-        except Exception as error:  # The library raises nothing narrower.
-            raise Error(f"{file} is malformed: {error}") from error
-
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     file = folder / "manifest.json"
     try:
         manifest: dict[str, Any] = json.loads(file.read_bytes())
         Kind(manifest["format"])
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise Error(f"{file} is not the manifest of a quantized or compiled model") from error
     return manifest
 
@@ -75,7 +83,15 @@ def _download(name: str) -> Path:
     if not sys.stderr.isatty():
         disable_progress_bars()
     try:
-        return Path(snapshot_download(name, allow_patterns=_HUB_FILES))
+        folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES))
+        lacking = [
+            files for better, files in _HUB_FALLBACKS.items() if not any(folder.glob(better))
+        ]
+        if lacking:
+            # The folder is named after the commit, which both downloads must be of.
+            patterns = [file for files in lacking for file in files]
+            snapshot_download(name, revision=folder.name, allow_patterns=patterns)
+        return folder
     except Exception as error:  # Its errors come from several HTTP libraries.
         reason = str(error).strip().partition("\n")[0]
         raise Error(f"{name} is not a folder, and the Hub did not supply it: {reason}") from error

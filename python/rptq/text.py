@@ -1,6 +1,8 @@
 """Text files and token ids."""
 
-from collections.abc import Sequence
+import io
+import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,20 +18,55 @@ Tokens = npt.NDArray[np.int32]
 
 def read_text(path: StrPath) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Error(f"{path} is not UTF-8 text; save it as UTF-8") from error
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = None
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
+    # UTF-16 with no mark can be valid UTF-8, full of NULs.
+    if text is None or "\0" in text:
+        raise Error(f"{path} is not UTF-8 text; save it as UTF-8")
+    return text
 
 
-def encode(tokenizer: CompiledTokenizer, text: str) -> Tokens:
+def is_json_lines(path: StrPath) -> bool:
+    return Path(path).suffix.lower() in (".jsonl", ".ndjson")
+
+
+def read_records(path: StrPath) -> list[str]:
+    """The texts of a JSON Lines file, or the lines of any other, each with its newline."""
+    lines = list(io.StringIO(read_text(path)))
+    if not is_json_lines(path):
+        return lines
+    records = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise Error(f"{path}, line {number}, is not JSON") from error
+        record = record.get("text") if isinstance(record, dict) else record
+        if not isinstance(record, str):
+            raise Error(f'{path}, line {number}, is neither a string nor has a "text" that is one')
+        records.append(record)
+    return records
+
+
+def join_records(records: Iterable[str]) -> str:
+    """One text, as the RPTQ and GPTQ papers make it."""
+    return "\n\n".join(record if record.strip() else "" for record in records)
+
+
+def encode(tokenizer: CompiledTokenizer, text: str, *, special: bool = True) -> Tokens:
+    """`special` adds the tokens that the tokenizer puts around every text."""
     try:
         text.encode()
     except UnicodeEncodeError as error:
         raise Error(f"the text is not valid Unicode at character {error.start}") from error
     # A fine-tune's tokenizer may keep the settings of its training run.
-    return as_tokens(tokenizer.encode(text, padding=None, truncation=None).ids)
+    encoding = tokenizer.encode(text, add_special_tokens=special, padding=None, truncation=None)
+    return as_tokens(encoding.ids)
 
 
 def as_tokens(ids: Ids) -> Tokens:

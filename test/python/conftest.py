@@ -42,3 +42,11 @@ def quantized(checkpoint, tmp_path_factory):
 @pytest.fixture(scope="session")
 def compiled(quantized, tmp_path_factory):
     return rptq.compile(quantized, tmp_path_factory.mktemp("compiled"))
+
+
+@pytest.fixture(scope="session")
+def tiny(oracle, tmp_path_factory):
+    """A checkpoint in each published layout, with the logits that transformers gives it."""
+    folder = tmp_path_factory.mktemp("tiny")
+    oracle("tiny", folder)
+    return folder

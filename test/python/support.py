@@ -87,6 +87,7 @@ def write_checkpoint(
     vocabulary=70,
     context=150,
     activation="relu",
+    layers=2,
     seed=0,
     edit=lambda tensors: None,
 ):
@@ -98,7 +99,7 @@ def write_checkpoint(
         "embed_positions.weight": random.normal(0, 1 / hidden**0.5, (context + 2, hidden)),
     }
     norms = ["final_layer_norm"]
-    for block in ("layers.0.", "layers.1."):
+    for block in (f"layers.{index}." for index in range(layers)):
         norms += [block + "self_attn_layer_norm", block + "final_layer_norm"]
         shapes = {f"self_attn.{name}_proj": (hidden, hidden) for name in ("q", "k", "v", "out")}
         for name, shape in (shapes | {"fc1": (ffn, hidden), "fc2": (hidden, ffn)}).items():
@@ -117,7 +118,7 @@ def write_checkpoint(
         "vocab_size": vocabulary,
         "hidden_size": hidden,
         "ffn_dim": ffn,
-        "num_hidden_layers": 2,
+        "num_hidden_layers": layers,
         "num_attention_heads": heads,
         "max_position_embeddings": context,
         "activation_function": activation,

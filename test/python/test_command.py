@@ -7,11 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
 import pytest
 import rptq
+from rptq.source import resolve
 from support import ALPHABET, TEXT, kl, log_softmax, tool, write_checkpoint
 
 
@@ -108,6 +110,40 @@ def test_eval_follows_the_protocol(checkpoint, compiled, tmp_path):
     assert found["kl"] == pytest.approx(kl(reference, logits), rel=1e-4)
 
 
+def test_ids_that_the_tokenizer_lacks_count_in_perplexity(checkpoint):
+    model = rptq.load(checkpoint)
+    ids = encode(TEXT[:50])
+    rows = model.logits(ids)[:-1]
+
+    def perplexity(logits):
+        return np.exp(-log_softmax(logits)[np.arange(49), ids[1:]].mean())
+
+    found = rptq.evaluate(model, [TEXT[:50]], window=50)["perplexity"]
+    assert found == pytest.approx(perplexity(rows), rel=1e-5)
+    assert found > 1.1 * perplexity(rows[:, : len(ALPHABET)])
+
+
+def test_a_download_takes_only_what_is_needed(tmp_path, monkeypatch):
+    def download(repository):
+        folder = tmp_path / str(len(repository))
+        folder.mkdir()
+
+        def fetch(_name, allow_patterns, revision=None):
+            for name in repository:
+                if any(fnmatch(name, pattern) for pattern in allow_patterns):
+                    (folder / name).touch()
+            return folder
+
+        monkeypatch.setattr("huggingface_hub.snapshot_download", fetch)
+        return {file.name for file in resolve("some/model").path.iterdir()}
+
+    old = {"config.json", "pytorch_model.bin", "vocab.json", "merges.txt"}
+    new = {"config.json", "model-1-of-2.safetensors", "tokenizer.json"}
+    unwanted = {"tf_model.h5", "flax_model.msgpack", "modeling.py", "kernels-0.so", "manifest.json"}
+    assert download(old | unwanted) == old
+    assert download(old | new | unwanted | {"consolidated.safetensors"}) == new
+
+
 def test_bench_reports_both_rates(compiled):
     found = report("bench", compiled, "--prompt", 20, "--generate", 5, "--depth", 9, "--batch", 2)
     assert found["prefill_tokens_per_second"] > 0
@@ -117,7 +153,7 @@ def test_bench_reports_both_rates(compiled):
 def test_interrupt_stops_quantizing(checkpoint, tmp_path):
     command = [Path(sys.executable).with_name("rptq"), "quantize", checkpoint, "--samples", "4096"]
     with subprocess.Popen([*command, "-o", tmp_path / "dir"], stderr=subprocess.PIPE) as process:
-        process.stderr.read(10)
+        process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert b"Traceback" not in process.stderr.read()
     assert process.returncode == 130
@@ -132,7 +168,7 @@ def test_interrupt_stops_quantizing(checkpoint, tmp_path):
         ("compile ./absent -o new", "absent does not exist"),
         ("eval {out} --text absent.txt", "cannot read absent.txt: No such file"),
         ("quantize {float} -o new --calibration absent.txt", "cannot read absent.txt"),
-        ("quantize bare -o new", "cannot read bare/model.safetensors"),
+        ("quantize bare -o new", "bare has no weights"),
         ("quantize t5 -o new", "unsupported architecture 't5'"),
         ("quantize {float} -o new --scheme w1a1", "unknown scheme 'w1a1'"),
         ("quantize {out} -o new", "not a float checkpoint"),

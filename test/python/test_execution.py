@@ -18,16 +18,23 @@ SHAPES = {
 SETTINGS = [("best", "w4a8"), ("paper", "w4a8"), ("paper", "w8a8")]
 
 
+# Grouped heads, RoPE, gates, and norms that feed the residual, as transformers writes them.
+LAYOUTS = ["opt-350m", "llama-biases", "mistral", "qwen2"]
+
+
 @pytest.fixture(
     scope="module",
-    params=[(shape, *setting) for shape in SHAPES for setting in SETTINGS],
+    params=[(shape, *setting) for shape in SHAPES for setting in SETTINGS]
+    + [(layout, recipe, "w4a8") for layout in LAYOUTS for recipe in ("best", "paper")],
     ids="-".join,
 )
-def case(request, tmp_path_factory):
+def case(request, tiny, tmp_path_factory):
     """A quantized model, a whole context of tokens, and the interpreter's logits for them."""
     shape, recipe, scheme = request.param
     folder = tmp_path_factory.mktemp("case")
-    source = write_checkpoint(folder / "float", seed=len(shape), **SHAPES[shape])
+    source = tiny / shape
+    if shape in SHAPES:
+        source = write_checkpoint(folder / "float", seed=len(shape), **SHAPES[shape])
     rptq.quantize(source, folder / "dir", recipe=recipe, scheme=scheme, samples=4)
     interpreter = rptq.load(folder / "dir")
     random = np.random.default_rng(0)
@@ -79,7 +86,10 @@ def test_fusing_changes_no_logit(case, tmp_path):
     tool("rptq-opt", quantized / "model.mlir", "--rptq-fuse", "-o", tmp_path / "fused.mlir")
     assert "rptq.reorder" in (quantized / "model.mlir").read_text()
     assert "rptq.reorder" not in (tmp_path / "fused.mlir").read_text()
-    np.testing.assert_array_equal(rptq.load(tmp_path / "fused.mlir").logits(ids), expected)
+    fused = rptq.load(tmp_path / "fused.mlir").logits(ids)
+    # Where norms feed the residual stream, that is reordered, and they sum in another order.
+    is_exact = "project_in" not in (quantized / "model.mlir").read_text()
+    np.testing.assert_allclose(fused, expected, rtol=0, atol=0 if is_exact else 1e-4)
 
 
 def test_interpreter_continues_a_sequence(quantized):

@@ -136,7 +136,11 @@ def all_kinds_of_kernel(wide, tmp_path_factory):
     (folder / "175b.json").write_text(json.dumps(config | {"num_attention_heads": 96}))
     tool("rptq-quantize", folder / "175b.json", "-o", folder / "175b.mlir")
     paper = rptq.quantize(source, folder / "paper", recipe="paper", scheme="w8a8", samples=1)
-    return [wide, paper, folder / "float.mlir", folder / "175b.mlir"]
+    (folder / "llama.json").write_text(
+        json.dumps({"model_type": "mistral", "sliding_window": None})
+    )
+    tool("rptq-quantize", folder / "llama.json", "-o", folder / "llama.mlir")
+    return [wide, paper, folder / "llama.mlir", folder / "float.mlir", folder / "175b.mlir"]
 
 
 @pytest.mark.parametrize("target", GPUS)

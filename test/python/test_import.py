@@ -1,5 +1,7 @@
 """Imported models give the logits that transformers gives."""
 
+import json
+import re
 import shutil
 
 import numpy as np
@@ -15,16 +17,22 @@ LAYOUTS = [
     "opt-gelu-untied",
     "opt-no-bias",
     "opt-no-final-norm",
+    "opt-head-80",
+    "opt-350m",
+    "opt-bin",
+    "opt-bin-legacy",
+    "opt-bin-sharded",
+    "opt-bin-with-code",
     "gpt2",
     "gpt2-switches",
+    "llama2-old-rope",
+    "llama3",
+    "llama3-old-rope",
+    "llama-linear-old-rope",
+    "llama-biases",
+    "mistral",
+    "qwen2",
 ]
-
-
-@pytest.fixture(scope="module")
-def tiny(oracle, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny")
-    oracle("tiny", folder)
-    return folder
 
 
 def assert_matches(model, folder):
@@ -50,6 +58,23 @@ def test_eight_bits_stay_close(tiny, layout, tmp_path):
     expected = np.load(tiny / layout / "expected.npz")
     model = rptq.load(rptq.compile(tmp_path / "dir", tmp_path / "out"))
     assert kl(expected["logits"], model.logits(expected["ids"])) < 0.02
+
+
+@pytest.mark.parametrize("recipe", ["best", "paper"])
+@pytest.mark.parametrize("layout", ["opt-350m", "llama-biases", "mistral", "qwen2"])
+def test_every_reorder_fuses(tiny, layout, recipe, tmp_path):
+    ir = rptq.quantize(tiny / layout, tmp_path, recipe=recipe, samples=2) / "model.mlir"
+    assert ir.read_text().count("rptq.reorder") >= (12 if recipe == "paper" else 6)
+    fused = tool("rptq-opt", ir, "--rptq-fuse")
+    assert fused.stderr == ""
+    assert not re.search(r"rptq\.(reorder|multiply|activation)", fused.stdout)
+
+
+def test_a_tied_table_that_differs_is_refused(tiny, tmp_path):
+    shutil.copytree(tiny / "opt-gelu-untied", tmp_path, dirs_exist_ok=True)
+    shutil.copy(tiny / "opt/config.json", tmp_path)
+    with pytest.raises(rptq.Error, match="'tie_word_embeddings' is true, but"):
+        rptq.load(tmp_path)
 
 
 @pytest.mark.parametrize("names", [["lm_head"], ["lm_head", "decoder.embed_tokens"]])
@@ -81,3 +106,12 @@ def test_real_gpt2_and_its_rewrite_as_opt(oracle, tmp_path):
     assert_matches("openai-community/gpt2", tmp_path / "gpt2")
     assert_matches(tmp_path / "opt", tmp_path / "opt")
     assert_matches(tmp_path / "opt", tmp_path / "gpt2")
+
+
+@pytest.mark.slow
+def test_real_smollm2_and_its_template(oracle, tmp_path):
+    oracle("smollm2", tmp_path)
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert_matches(name, tmp_path)
+    expected = json.loads((tmp_path / "chat.json").read_text())
+    assert rptq.Chat(rptq.load(name)).prompt(expected["messages"]) == expected["ids"]

@@ -110,6 +110,30 @@ def test_text_as_windows_saves_it(checkpoint, tmp_path):
         quantize(TEXT.encode("utf-16"))
 
 
+def test_records_in_any_form(checkpoint, tmp_path):
+    records = TEXT.split("\n")[:-1]
+
+    def quantize(calibration):
+        return folder_bytes(rptq.quantize(checkpoint, tmp_path / "dir", calibration=calibration))
+
+    def as_file(text, encoding="utf-8"):
+        (tmp_path / "text.jsonl").write_bytes(text.encode(encoding))
+        return [tmp_path / "text.jsonl"]
+
+    objects = [json.dumps({"id": 1, "text": record}, ensure_ascii=False) for record in records]
+    expected = quantize(iter(records))
+    assert quantize(as_file("\n".join(map(json.dumps, records)))) == expected
+    assert quantize(as_file("\r\n\r\n".join(objects) + "\r\n", "utf-8-sig")) == expected
+    for text, encoding, message in [
+        ('"a"\n\n{"text": 3}', "utf-8", 'line 3, is neither a string nor has a "text"'),
+        ('"a"\n{', "utf-8", "line 2, is not JSON"),
+        ('"a"', "utf-16-le", "is not UTF-8"),
+        ('"é"', "cp1252", "is not UTF-8"),
+    ]:
+        with pytest.raises(rptq.Error, match=message):
+            quantize(as_file(text, encoding))
+
+
 def test_checkpoint_is_never_overwritten(tmp_path):
     source = write_checkpoint(tmp_path)
     before = folder_bytes(source)

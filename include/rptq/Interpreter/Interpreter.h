@@ -33,7 +33,8 @@ Matrix evaluate(Operation *op, function_ref<const Matrix &(Value)> lookUp,
 
 Matrix toIndexColumn(ArrayRef<int32_t> indices);
 
-/// Runs a whole model, and keeps its weights in memory as floats.
+/// Runs a whole model. It keeps weights as floats in up to half of the free
+/// memory, and reads the others whenever they are used.
 class Interpreter {
 public:
   static Expected<Interpreter> create(Model model);

@@ -31,8 +31,8 @@ struct Model {
 
   /// Checks, before long work, that `writeFolder` may write to `path`.
   static Error checkFolder(const Path &path);
-  /// Writes a quantized folder.
-  Error writeFolder(const Path &path);
+  /// Writes a quantized folder, by way of one inside `staging`.
+  Error writeFolder(const Path &path, const Path &staging);
 
   /// Checks that this is a runnable model whose weights fit its IR.
   Expected<ModelSignature> verify() const;

@@ -10,13 +10,19 @@
 
 namespace mlir::rptq {
 
+class Journal;
+
 /// Quantizes an imported model whose weights have been verified. The result has
 /// an explicit `rptq.reorder` and `rptq.quantize` at each site. The same inputs
 /// give the same bytes. All `samples` have one length, and only the plain
 /// recipe does without them, or without weights.
+///
+/// With a `journal`, each finished block goes there and leaves memory, and work
+/// starts after the blocks that it has.
 Expected<Model> quantize(const Model &model, const Scheme &scheme,
                          const Recipe &recipe, ArrayRef<Tokens> samples,
-                         uint64_t seed, const ProgressFn &listener = {});
+                         uint64_t seed, const ProgressFn &listener = {},
+                         Journal *journal = nullptr);
 
 } // namespace mlir::rptq
 

@@ -49,6 +49,7 @@ int guard(auto &&body) noexcept {
 struct SequenceState {
   virtual ~SequenceState() = default;
 
+  /// It may be lowered between calls.
   int64_t length = 0;
 };
 

@@ -91,7 +91,7 @@ struct ModelShape {
   int64_t inputWidth = 0;
   int64_t outputWidth = 0;
   int64_t contextLength = 0;
-  int64_t endToken = -1;
+  std::vector<int32_t> endTokens;
 };
 
 struct Manifest {

@@ -7,6 +7,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <filesystem>
+#include <fstream>
+
 namespace rptq_runtime {
 
 // NOLINTBEGIN
@@ -15,12 +18,30 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Variant, symbol, mostRows, mostTaskRows,
                                    tileRows, parts, threads, sharedBytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, variants, arguments, needsAllRows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelShape, vocabularySize, inputWidth,
-                                   outputWidth, contextLength, endToken)
+                                   outputWidth, contextLength, endTokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, shape, target, features,
                                    capability, code, hasWeights, tableBytes,
                                    weightBytes, activationBytes, pageBytes,
                                    launches)
 // NOLINTEND
+
+/// FNV-1a of all that addresses come from: the manifest, the tables and the
+/// code in `folder`. It guards against damage, not against malice.
+inline uint64_t getChecksum(const Manifest &manifest,
+                            const std::filesystem::path &folder) {
+  uint64_t hash = 0xCBF29CE484222325;
+  auto add = [&](char byte) {
+    hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
+  };
+  std::ranges::for_each(nlohmann::json(manifest).dump(), add);
+  std::vector<std::string> names = manifest.code;
+  names.emplace_back(kTablesFile);
+  for (const std::string &name : names) {
+    std::ifstream file(folder / name, std::ios::binary);
+    std::for_each(std::istreambuf_iterator<char>(file), {}, add);
+  }
+  return hash;
+}
 
 } // namespace rptq_runtime
 

@@ -31,9 +31,14 @@ Error inTemporaryFolder(function_ref<Error(const Path &)> use);
 Error checkReplaceable(const Path &path, StringRef format);
 
 /// Has `fill` write into a new folder, and then puts that at `path` in one
-/// step. A failure leaves whatever was there.
+/// step. A failure leaves whatever was there. The new folder is made beside
+/// `path`, or inside `stagingParent`, which must be beside it.
 Error writeFolder(const Path &path, StringRef format,
-                  function_ref<Error(const Path &)> fill);
+                  function_ref<Error(const Path &)> fill,
+                  const Path &stagingParent = {});
+
+/// `path` as an absolute one, with no links and no separator at its end.
+Path resolvePath(const Path &path);
 
 } // namespace mlir::rptq
 

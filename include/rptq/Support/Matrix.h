@@ -34,6 +34,11 @@ public:
     return flat().slice(i * numColumns, numColumns);
   }
 
+  void truncate(int64_t rows) {
+    numRows = rows;
+    elements.resize(rows * numColumns);
+  }
+
   void appendRows(const MatrixOf &other) {
     numRows += other.numRows;
     numColumns = other.numColumns;

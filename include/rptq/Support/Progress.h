@@ -22,12 +22,16 @@ public:
   Progress(ProgressFn listener, const char *stage, double total)
       : listener(std::move(listener)), stage(stage), total(total) {}
 
+  /// Counts work that an earlier run did, and so says nothing of the speed.
+  void skip(double work) { skipped += work; }
+
   /// Fails if the listener asks to stop.
   Error advance(double work) {
     done += work;
     std::chrono::duration<double> elapsed = Clock::now() - start;
-    double left = done > 0 ? elapsed.count() * (total - done) / done : -1;
-    if (listener && !listener(stage, done / total, left))
+    double left =
+        done > 0 ? elapsed.count() * (total - skipped - done) / done : -1;
+    if (listener && !listener(stage, (skipped + done) / total, left))
       return makeError("interrupted");
     return Error::success();
   }
@@ -38,6 +42,7 @@ private:
   ProgressFn listener;
   const char *stage;
   double total;
+  double skipped = 0;
   double done = 0;
   Clock::time_point start = Clock::now();
 };

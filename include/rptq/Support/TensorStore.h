@@ -11,8 +11,7 @@
 namespace mlir::rptq {
 
 /// A tensor that is read or computed each time that it is asked for, so that a
-/// model need not fit in memory. All but its last dimension are the rows of the
-/// matrix that it loads as.
+/// model need not fit in memory. A vector loads as one row.
 struct LazyTensor {
   static LazyTensor of(SmallVector<int64_t> shape, Matrix values);
   static LazyTensor of(ByteMatrix values);
@@ -35,6 +34,13 @@ Expected<LazyTensor> findTensor(const TensorStore &store, StringRef name,
 
 /// Maps a safetensors file and adds its tensors to `store`.
 Error readSafetensors(const Path &path, TensorStore &store);
+
+/// The same for a file of `torch.save`, in either of its formats. Its pickle is
+/// read as data: nothing that it names is called.
+Error readTorchFile(const Path &path, TensorStore &store);
+
+/// Whether `writeSafetensors` wrote this file.
+bool isOwnSafetensors(const Path &path);
 
 /// Writes the tensors, loading one at a time. Floats are written as BF16 if
 /// that is their type, and as F32 otherwise.

@@ -15,10 +15,13 @@ struct QuantizeOptions {
   int64_t samples = 32;
   uint64_t seed = 0;
   ProgressFn progress = {};
+  /// Hears the estimate, and that a run is resumed.
+  std::function<void(const char *line)> notify = {};
 };
 
 /// Imports, calibrates, quantizes and writes. Whatever can be checked is
-/// checked before the long work starts.
+/// checked before the long work starts. A run that is stopped or killed
+/// resumes, when it is started again, from its last finished block.
 Error quantizeCheckpoint(const Path &checkpoint, const Path &output,
                          const QuantizeOptions &options);
 

@@ -142,10 +142,9 @@ void HeadEmitter::score(const Page &page, const Page &next) {
   } else {
     e.loop({0, rows * kPageTokens}, e.lanes,
            [&](Expr index) { scores.store(index, e.vector(e.f32, 0)); });
-    e.loop(
-        Part::load(e, frame["key_heads"], head).clusters, 1, [&](Expr cluster) {
-          scoreCluster(page, next, cluster, query.getRuns(cluster, dot.depth));
-        });
+    e.loop(Part::load(e, frame["heads"], head).clusters, 1, [&](Expr cluster) {
+      scoreCluster(page, next, cluster, query.getRuns(cluster, dot.depth));
+    });
   }
 }
 
@@ -251,11 +250,11 @@ void HeadEmitter::emit(function_ref<Array(Expr)> getResult) {
   Expr pages = ceilDiv(firstPosition + rows, kPageTokens);
   e.foldOne({0, pages}, 1, e.vector(e.f32, kHiddenScore),
             [&](Expr index, Expr oldBest) {
-              Page page(frame, layout, firstRow, index, head);
+              Page page(frame, layout, firstRow, index, head / spec.groupSize);
               // After its last page, a thread is likely to do the next head.
               Expr isLast = equal(index + 1, pages);
               Page next(frame, layout, firstRow, select(isLast, 0, index + 1),
-                        select(isLast, head + 1, head));
+                        select(isLast, head + 1, head) / spec.groupSize);
               score(page, next);
               weigh(page, next, index * kPageTokens);
               Expr pageBest = pageMaxima.load(0);

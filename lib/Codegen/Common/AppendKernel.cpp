@@ -23,7 +23,6 @@ struct AppendSpec {
   bool operator==(const AppendSpec &) const = default;
 
   PageLayout page;
-  RowLayout query;
   RowLayout key;
   RowLayout value;
 };
@@ -32,7 +31,7 @@ class AppendEmitter {
 public:
   AppendEmitter(const AppendSpec &spec, Frame &frame, const Expr &row)
       : layout(spec.page), frame(frame), e(frame.e), row(row), head(frame.part),
-        query(frame.getRows("query", spec.query)),
+
         key(frame.getRows("key", spec.key)),
         value(frame.getRows("value", spec.value)),
         position(frame["positions"].as(e.i32).loadIndex(row)),
@@ -51,7 +50,6 @@ private:
   Emitter &e;
   Expr row;
   Expr head;
-  Rows query;
   Rows key;
   Rows value;
   Expr position;
@@ -116,13 +114,12 @@ void AppendEmitter::appendTerms() {
   Expr reciprocal = 1;
   if (key.layout.isStatic) {
     // The query's zero points leave a term for each key.
-    Expr term = e.foldOne(Part::load(e, frame["key_heads"], head).clusters, 1,
-                          gain * 0, [&](Expr cluster, Expr sum) {
-                            return sum - query.getStaticScale(cluster) *
-                                             query.getStaticZeroPoint(cluster) *
-                                             key.getStaticScale(cluster) *
-                                             key.getCodeSums(row)[cluster];
-                          });
+    Expr term =
+        e.foldOne(Part::load(e, frame["key_heads"], head).clusters, 1, gain * 0,
+                  [&](Expr cluster, Expr sum) {
+                    Expr factor = frame["query_terms"].as(e.f32)[cluster];
+                    return fma(factor, key.getCodeSums(row)[cluster], sum);
+                  });
     offset = gain * term;
   } else if (key.layout.isQuantized()) {
     Expr valueScale = value.getScales(row)[head];
@@ -144,18 +141,32 @@ void AppendSpec::emit(Frame &frame, const Schedule &) const {
   });
 }
 
+/// What a key's sum of codes in each cluster adds to its scores.
+static std::vector<float> getQueryTerms(AttentionOp op) {
+  std::vector<ClusterRecord> queries = getClusterTable(op.getQuery().getType());
+  std::vector<ClusterRecord> keys = getClusterTable(op.getKey().getType());
+  std::vector<float> terms(keys.size());
+  for (auto [query, key] : llvm::zip_equal(
+           queries, getRepeatedClusters(getQuantization(op.getKey().getType()),
+                                        op.getHeadSize(), op.getGroupSize())))
+    terms[key] = -query.scale * query.zeroPoint * keys[key].scale;
+  return terms;
+}
+
 void rptq::planAppend(AttentionOp op, const PageLayout &page,
                       const Arguments &cache, ProgramBuilder &builder) {
-  Arguments arguments = cache;
-  arguments.emplace_back(
-      "value_heads",
-      builder.addTable(getPartTable(op.getValue().getType(), page.headSize)));
+  auto addHeads = [&](Value rows) {
+    return builder.addTable(getPartTable(rows.getType(), page.headSize));
+  };
   float scale = op.getScale().convertToFloat() * std::numbers::log2e_v<float>;
-  arguments.emplace_back("score_scale", builder.addTable<float>({scale}));
-  // Of the query, only the table of clusters is read.
-  AppendSpec spec = {page, builder.addRows(arguments, "query", op.getQuery()),
-                     builder.addRows(arguments, "key", op.getKey()),
+  Arguments arguments = {{"key_heads", addHeads(op.getKey())},
+                         {"value_heads", addHeads(op.getValue())},
+                         {"score_scale", builder.addTable<float>({scale})}};
+  llvm::append_range(arguments, cache);
+  AppendSpec spec = {page, builder.addRows(arguments, "key", op.getKey()),
                      builder.addRows(arguments, "value", op.getValue())};
-  builder.launch(spec, arguments, static_cast<int64_t>(op.getHeads()),
+  if (spec.key.isStatic)
+    arguments.emplace_back("query_terms", builder.addTable(getQueryTerms(op)));
+  builder.launch(spec, arguments, spec.key.channels / page.headSize,
                  /*fillsCache=*/true);
 }

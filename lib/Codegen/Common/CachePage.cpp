@@ -22,18 +22,20 @@ AttentionShape AttentionShape::get(AttentionOp op, Arguments &arguments,
   PageLayout page = {getQuantization(keyType) ? builder.dot
                                               : builder.dot.getFloatForm(),
                      op.getHeadSize()};
-  Arguments cache = {
-      {"positions", {Space::Positions}},
-      {"page_starts", {Space::PageStarts}},
-      {"pages", {Space::Pages}},
-      {"cache", builder.addToPages(page.getBytes() *
-                                   static_cast<int64_t>(op.getHeads()))},
-      // Quantized clusters stay inside heads, so each part is one head.
-      {"key_heads", builder.addTable(getPartTable(keyType, page.headSize))}};
+  int64_t keyHeads = getNumChannels(keyType) / page.headSize;
+  Arguments cache = {{"positions", {Space::Positions}},
+                     {"page_starts", {Space::PageStarts}},
+                     {"pages", {Space::Pages}},
+                     {"cache", builder.addToPages(page.getBytes() * keyHeads)}};
   planAppend(op, page, cache, builder);
   llvm::append_range(arguments, cache);
+  // Quantized clusters stay inside heads, so each part is one head.
+  arguments.emplace_back("heads", builder.addTable(getPartTable(
+                                      op.getQuery().getType(), page.headSize)));
+  Operand key = builder.get(op.getKey());
+  key.type = op.repeatForGroups(key.type);
   return {page, builder.addRows(arguments, "query", op.getQuery()),
-          builder.addRows(arguments, "key", op.getKey())};
+          builder.addRows(arguments, "key", key), op.getGroupSize()};
 }
 
 void AttentionShape::addValueTerms(AttentionOp op, Arguments &arguments,
@@ -45,7 +47,7 @@ void AttentionShape::addValueTerms(AttentionOp op, Arguments &arguments,
   std::vector<float> scales(getNumChannels(op.getType()) + builder.dot.lanes);
   std::vector<float> zeroPoints(scales.size());
   for (const ClusterRecord &cluster :
-       getClusterTable(op.getValue().getType())) {
+       getClusterTable(op.repeatForGroups(op.getValue().getType()))) {
     for (int32_t channel : llvm::seq(cluster.begin, cluster.end)) {
       scales[channel] = cluster.scale;
       zeroPoints[channel] = cluster.zeroPoint;

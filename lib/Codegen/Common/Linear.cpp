@@ -46,6 +46,9 @@ LinearShape LinearShape::get(LinearOp op, const Operand &result,
       .weight = weight,
       .result = builder.addRows(arguments, "result", result),
       .activation = op.getActivation()};
+  if (op.getMultiplier())
+    shape.multiplier =
+        builder.addRows(arguments, "multiplier", op.getMultiplier());
   if (op.getResidual())
     shape.residual = builder.addRows(arguments, "residual", op.getResidual());
   return shape;
@@ -55,9 +58,14 @@ Expr LinearShape::finish(Frame &frame, const Expr &row, const Expr &channel,
                          Expr total) const {
   if (activation)
     total = activate(*activation, total);
-  if (!residual)
-    return total;
-  return total + frame.getRows("residual", *residual)
-                     .getFloats(row)
-                     .loadWithin(result.channels, channel);
+  auto load = [&](StringRef name, const RowLayout &layout) {
+    return frame.getRows(name, layout)
+        .getFloats(row)
+        .loadWithin(layout.channels, channel);
+  };
+  if (multiplier)
+    total = total * load("multiplier", *multiplier);
+  if (residual)
+    total = total + load("residual", *residual);
+  return total;
 }

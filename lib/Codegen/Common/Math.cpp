@@ -36,19 +36,28 @@ Expr rptq::exp2(const Expr &x) {
 Expr rptq::log2(const Expr &x) { return x.apply<math::Log2Op>(); }
 Expr rptq::sqrt(const Expr &x) { return x.apply<math::SqrtOp>(); }
 
+std::pair<Expr, Expr> rptq::cosAndSin(const Expr &turns) {
+  Expr angle = (turns - roundEven(turns)) * (2 * std::numbers::pi);
+  return {angle.apply<math::CosOp>(), angle.apply<math::SinOp>()};
+}
+
 Expr rptq::activate(Activation kind, const Expr &x) {
+  // The bound keeps the quotient a normal number.
+  auto timesSigmoid = [&](const Expr &exponent) {
+    return x / (1 + exp2(min(exponent, 80)));
+  };
   switch (kind) {
   case Activation::Relu:
     return max(x, 0);
   case Activation::Gelu:
     return x *
            fma((x * (1 / std::numbers::sqrt2)).apply<math::ErfOp>(), 0.5, 0.5);
+  case Activation::Silu:
+    return timesSigmoid(x * -std::numbers::log2e);
   case Activation::GeluTanh: {
-    // (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)). The bound keeps the quotient a
-    // normal number.
+    // (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)).
     double factor = -2 * std::numbers::log2e * std::sqrt(2 / std::numbers::pi);
-    Expr exponent = x * fma(x * x, factor * 0.044715, factor);
-    return x / (1 + exp2(min(exponent, 80)));
+    return timesSigmoid(x * fma(x * x, factor * 0.044715, factor));
   }
   }
   llvm_unreachable("unknown activation");
@@ -57,8 +66,8 @@ Expr rptq::activate(Activation kind, const Expr &x) {
 LogicalResult rptq::approximateMath(Operation *root) {
   RewritePatternSet patterns(root->getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return name == math::ErfOp::getOperationName() ||
-           name == math::Log2Op::getOperationName();
+    return llvm::is_contained({"math.cos", "math.erf", "math.log2", "math.sin"},
+                              name);
   });
   return applyPatternsGreedily(root, std::move(patterns));
 }

@@ -43,6 +43,11 @@ static LogicalResult verifySupported(Operation *op) {
       return op->emitOpError("cannot be compiled: weights must have 4 or 8 "
                              "bits, or be float");
   }
+  auto attention = dyn_cast<AttentionOp>(op);
+  if (attention && getQuantization(attention.getKey().getType()) &&
+      attention.getGroupSize() > 1 && attention.getHeadSize() % 4 != 0)
+    return op->emitOpError("cannot be compiled: quantized heads that share "
+                           "keys must have a multiple of 4 channels");
   auto linear = dyn_cast<LinearOp>(op);
   if (linear && !getQuantization(linear.getInput().getType()) !=
                     !getQuantization(linear.getWeight().getType()))
@@ -60,7 +65,7 @@ FailureOr<Program> rptq::planProgram(ModuleOp module, const BackEnd &backEnd) {
   ProgramBuilder builder(backEnd.dot);
   builder.program.manifest.shape = {model->vocabularySize, model->inputWidth,
                                     model->outputWidth, model->contextLength,
-                                    model->endToken};
+                                    model->endTokens};
   builder.places[model->input] = {Space::Input};
   builder.places[model->result] = {Space::Output};
 

@@ -10,6 +10,8 @@
 #include "rptq/Codegen/Common/Program.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <numbers>
+
 using namespace mlir;
 using namespace mlir::rptq;
 
@@ -93,18 +95,72 @@ struct Activate {
   Activation kind;
 };
 
-struct Add {
-  static constexpr StringLiteral kName = "add";
-  bool operator==(const Add &) const = default;
+template <typename OpTy>
+struct Binary {
+  static constexpr bool kAdds = std::is_same_v<OpTy, AddOp>;
+  static constexpr StringRef kName = kAdds ? "add" : "multiply";
+  bool operator==(const Binary &) const = default;
 
   static RowFn emit(const Source &source) {
     Source other = {source.frame,
-                    source.frame.getRows("addend", source.input.layout),
+                    source.frame.getRows("other", source.input.layout),
                     source.row};
     return [&source, other](Expr channel) {
-      return source.load(channel) + other.load(channel);
+      Expr lhs = source.load(channel);
+      return kAdds ? lhs + other.load(channel) : lhs * other.load(channel);
     };
   }
+};
+
+struct Rope {
+  static constexpr StringLiteral kName = "rope";
+  bool operator==(const Rope &) const = default;
+
+  /// The frequencies in turns, as a float and what that leaves, each padded to
+  /// whole vectors. The angle is then right at any position.
+  static std::vector<float> getRates(ArrayRef<float> frequencies,
+                                     int64_t lanes) {
+    size_t padded = llvm::alignTo(frequencies.size(), lanes);
+    std::vector<float> rates(2 * padded);
+    for (auto [i, frequency] : llvm::enumerate(frequencies)) {
+      double rate = frequency / (2 * std::numbers::pi);
+      rates[i] = static_cast<float>(rate);
+      rates[padded + i] = static_cast<float>(rate - rates[i]);
+    }
+    return rates;
+  }
+
+  RowFn emit(const Source &source) const {
+    Emitter &e = source.frame.e;
+    Array rates = source.frame["rates"].as(e.f32);
+    Array from = source.input.getFloats(source.row);
+    Array values = source.allocateRow();
+    Expr position = source.frame["positions"].as(e.i32)[source.row].to(e.f32);
+    e.loop({0, pairs}, e.lanes, [&](Expr pair) {
+      Expr rate = rates.load(pair);
+      Expr fraction = fma(position, rate, 0 - roundEven(position * rate));
+      auto [cos, sin] = cosAndSin(
+          fma(position, rates.load(pair + llvm::alignTo(pairs, e.lanes)),
+              fraction));
+      e.sharedLoop(source.input.getWhole().channels, 2 * pairs, [&](Expr head) {
+        Expr x = (from + head).loadWithin(pairs, pair);
+        Expr y = (from + (head + pairs)).loadWithin(pairs, pair);
+        (values + head).storeWithin(pairs, pair, fma(x, cos, (0 - y) * sin));
+        (values + (head + pairs))
+            .storeWithin(pairs, pair, fma(y, cos, x * sin));
+      });
+    });
+    RowFn rotated = source.read(values);
+    if (!hasBias)
+      return rotated;
+    return [&source, &e, rotated](Expr channel) {
+      Expr value = rotated(channel);
+      return value + source.frame["bias"].as(e.f32).load(channel);
+    };
+  }
+
+  int64_t pairs;
+  bool hasBias;
 };
 
 struct Norm {
@@ -117,7 +173,8 @@ struct Norm {
     auto average = [&](function_ref<Expr(Expr)> term) {
       return e.sharedSum({0, channels}, e.lanes, term) / channels;
     };
-    Expr mean = average([&](Expr channel) { return source.load(channel); });
+    Expr mean =
+        isRMS ? 0 : average([&](Expr channel) { return source.load(channel); });
     Expr variance = average([&](Expr channel) {
       Expr centred = source.load(channel) - mean;
       if (channels % e.lanes != 0)
@@ -133,6 +190,7 @@ struct Norm {
   }
 
   float epsilon;
+  bool isRMS;
 };
 
 /// The input is the table.
@@ -252,13 +310,25 @@ void rptq::planRowOp(Operation *op, ProgramBuilder &builder) {
       .Case([&](ActivationOp op) {
         launch(Activate{op.getKind()}, input, result, {}, builder);
       })
-      .Case([&](AddOp op) {
+      .Case<AddOp, MultiplyOp>([&]<typename OpTy>(OpTy op) {
         Arguments arguments;
-        builder.addRows(arguments, "addend", op.getRhs());
-        launch(Add(), input, result, arguments, builder);
+        builder.addRows(arguments, "other", op.getRhs());
+        launch(Binary<OpTy>(), input, result, arguments, builder);
+      })
+      .Case([&](RopeOp op) {
+        Arguments arguments = {
+            {"positions", builder.get(op.getPositions()).place},
+            {"rates",
+             builder.addTable(Rope::getRates(op.getFrequencies(), lanes))}};
+        if (op.getBias())
+          arguments.emplace_back("bias",
+                                 builder.addVector(op.getBias(), lanes));
+        launch(Rope{std::ssize(op.getFrequencies()), op.getBias() != nullptr},
+               input, result, arguments, builder);
       })
       .Case([&](LayerNormOp op) {
-        launch(Norm{op.getEpsilon().convertToFloat()}, input, result,
+        launch(Norm{op.getEpsilon().convertToFloat(), op.getRms()}, input,
+               result,
                {{"weight", builder.addVector(op.getWeight(), lanes)},
                 {"bias", builder.addVector(op.getBias(), lanes)}},
                builder);

@@ -191,7 +191,7 @@ Exprs SliceEmitter::scoreCluster(const Page &page, const Expr &cluster,
 Exprs SliceEmitter::score(const Page &page) {
   Exprs zeros = tile.getZeros(e.f32, kPagePanels);
   if (spec.key.isStatic)
-    return e.fold(Part::load(e, frame["key_heads"], head).clusters, 1, zeros,
+    return e.fold(Part::load(e, frame["heads"], head).clusters, 1, zeros,
                   [&](Expr cluster, ArrayRef<Expr> totals) {
                     return scoreCluster(page, cluster, totals);
                   });
@@ -283,7 +283,7 @@ Exprs SliceEmitter::multiplyValues(const Page &page, const Expr &firstKey,
 
 SliceEmitter::State SliceEmitter::attendToPage(const Expr &index,
                                                const State &before) {
-  Page page(frame, layout, rows.begin, index, head);
+  Page page(frame, layout, rows.begin, index, head / spec.groupSize);
   Expr firstKey = index * kPageTokens;
   Exprs scores = score(page);
   // Weights go from the lanes that made them to those that multiply by them.

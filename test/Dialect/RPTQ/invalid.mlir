@@ -149,6 +149,58 @@ func.func @f(%x: !x, %w: !w) {
 
 // -----
 
+// (rope_c1)
+!x = tensor<?x6xf32>
+func.func @f(%x: !x, %p: tensor<?xi32>) {
+  // expected-error @+1 {{cannot split 6 channels into heads of 4}}
+  rptq.rope %x, %p frequencies [1.0, 0.1] : (!x, tensor<?xi32>) -> !x
+  return
+}
+
+// -----
+
+// (rope_c2)
+!x = tensor<?x4xf32>
+func.func @f(%x: !x, %p: tensor<?xi32>, %b: tensor<2xf32>) {
+  // expected-error @+1 {{expected the bias to have 4 channels, but got 2}}
+  rptq.rope %x, %p, %b frequencies [1.0] : (!x, tensor<?xi32>, tensor<2xf32>) -> !x
+  return
+}
+
+// -----
+
+// (rope_c3)
+!x = tensor<?x4xf32>
+func.func @f(%x: !x, %p: tensor<?xi32>) {
+  // expected-error @+1 {{expected a frequency from 0 to 4}}
+  rptq.rope %x, %p frequencies [9.0] : (!x, tensor<?xi32>) -> !x
+  return
+}
+
+// -----
+
+// (attention_c1)
+!q = tensor<?x6xf32>
+!k = tensor<?x4xf32>
+func.func @f(%q: !q, %k: !k, %c: !rptq.cache) {
+  // expected-error @+1 {{cannot share 4 channels of keys among 3 heads of 2}}
+  rptq.attention %q, %k, %k in %c heads 3 scale 1.0 : (!q, !k, !k) -> !q
+  return
+}
+
+// -----
+
+// (attention_c5)
+!q = tensor<?x4x!rptq.quantized<8, static, clusters [2, 2], scales [1.0, 2.0], zero_points [0, 0]>>
+!k = tensor<?x2x!rptq.quantized<8, static, clusters [2], scales [1.0], zero_points [0]>>
+func.func @f(%q: !q, %k: !k, %c: !rptq.cache) {
+  // expected-error @+1 {{cluster 1 of the query has another scale or zero point than the first head of its group}}
+  rptq.attention %q, %k, %k in %c heads 2 scale 1.0 : (!q, !k, !k) -> tensor<?x4xf32>
+  return
+}
+
+// -----
+
 // (attention_c1)
 !x = tensor<?x4xf32>
 func.func @f(%x: !x, %c: !rptq.cache) {

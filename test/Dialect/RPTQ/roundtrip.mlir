@@ -45,5 +45,11 @@ func.func @every_op(%cache: !rptq.cache) -> !x {
   %g = rptq.activation gelu_tanh %f : !x -> !x
   // CHECK: rptq.add %{{.*}}, %{{.*}} :
   %z = rptq.add %x, %g : (!x, !x) -> !x
-  return %z : !x
+  // CHECK: rptq.layer_norm rms %
+  %m = rptq.layer_norm rms %z, %ones, %ones epsilon 0.25 : (!x, tensor<4xf32>, tensor<4xf32>) -> !x
+  // CHECK: rptq.rope %{{.*}}, %{{.*}}, %{{.*}} frequencies [1.000000e+00, 5.000000e-01] :
+  %t = rptq.rope %m, %positions, %ones frequencies [1.0, 0.5] : (!x, tensor<?xi32>, tensor<4xf32>) -> !x
+  // CHECK: rptq.multiply %{{.*}}, %{{.*}} :
+  %u = rptq.multiply %t, %x : (!x, !x) -> !x
+  return %u : !x
 }

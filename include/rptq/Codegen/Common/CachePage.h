@@ -81,8 +81,9 @@ inline constexpr double kHiddenScore = -1e30;
 /// What every kernel that attends over the cache needs.
 struct AttentionShape {
   /// Launches the kernel that adds the keys and values of `op` to the cache.
-  /// Passes what a `Page` needs, "positions", "query", "key" for its clusters,
-  /// and "key_heads", a part for each head of a quantized key.
+  /// Passes what a `Page` needs, "positions", "query", "key" for its clusters
+  /// as the query has them, and "heads", a part for each head of a quantized
+  /// query.
   static AttentionShape get(AttentionOp op, Arguments &arguments,
                             ProgramBuilder &builder);
 
@@ -104,6 +105,8 @@ struct AttentionShape {
   PageLayout page;
   RowLayout query;
   RowLayout key;
+  /// The query heads that share a key head.
+  int64_t groupSize;
 };
 
 /// Launches that first kernel. `cache` has the arguments that a `Page` needs.

@@ -8,12 +8,14 @@
 namespace mlir::rptq {
 
 struct LinearShape {
-  /// Passes "weight", "bias", "input", "result" and any "residual". The bias
-  /// fills whole panels, and makes up for the input's zero points.
+  /// Passes "weight", "bias", "input", "result" and any "multiplier" and
+  /// "residual". The bias fills whole panels, and makes up for the input's zero
+  /// points.
   static LinearShape get(LinearOp op, const Operand &result,
                          Arguments &arguments, ProgramBuilder &builder);
 
-  /// Applies the activation and adds the residual to the lanes from `channel`.
+  /// Applies the activation, multiplier and residual to the lanes from
+  /// `channel`.
   Expr finish(Frame &frame, const Expr &row, const Expr &channel,
               Expr total) const;
 
@@ -24,6 +26,7 @@ struct LinearShape {
   PanelLayout weight;
   RowLayout result;
   std::optional<Activation> activation;
+  std::optional<RowLayout> multiplier = {};
   std::optional<RowLayout> residual = {};
 };
 

@@ -13,6 +13,8 @@ namespace mlir::rptq {
 Expr exp2(const Expr &x);
 Expr log2(const Expr &x);
 Expr sqrt(const Expr &x);
+/// The cosine and sine of `turns` whole circles.
+std::pair<Expr, Expr> cosAndSin(const Expr &turns);
 Expr activate(Activation kind, const Expr &x);
 
 /// Expands what is left of these into arithmetic: kernels call no library.

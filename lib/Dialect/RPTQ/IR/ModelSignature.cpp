@@ -63,7 +63,8 @@ FailureOr<ModelSignature> ModelSignature::get(ModuleOp module) {
     model.contextLength = std::min(stated.getInt(), kLongestContext);
   for (PositionsOp positions : model.function.getOps<PositionsOp>())
     model.contextLength = limitByTables(positions, model.contextLength);
-  if (IntegerAttr token = dialect->getEndTokenAttrHelper().getAttr(module))
-    model.endToken = token.getInt();
+  if (DenseI32ArrayAttr tokens =
+          dialect->getEndTokensAttrHelper().getAttr(module))
+    model.endTokens = tokens.asArrayRef();
   return model;
 }

@@ -53,14 +53,15 @@ LogicalResult RPTQDialect::verifyOperationAttribute(Operation *op,
     return success();
   }
 
-  bool isLength = name == getContextLengthAttrHelper().getName();
-  if (!isLength && name != getEndTokenAttrHelper().getName())
+  if (name == getEndTokensAttrHelper().getName()) {
+    if (!isa<DenseI32ArrayAttr>(attribute.getValue()))
+      return emitError(op->getLoc()) << name << " must be an array of i32";
+    return success();
+  }
+  if (name != getContextLengthAttrHelper().getName())
     return emitError(op->getLoc(), "unknown attribute ") << name;
-  int least = isLength ? 1 : 0;
   auto number = dyn_cast<IntegerAttr>(attribute.getValue());
-  if (!number || !number.getType().isSignlessInteger(64) ||
-      number.getInt() < least)
-    return emitError(op->getLoc())
-           << name << " must be an i64 of at least " << least;
+  if (!number || !number.getType().isSignlessInteger(64) || number.getInt() < 1)
+    return emitError(op->getLoc()) << name << " must be an i64 of at least 1";
   return success();
 }

@@ -18,6 +18,13 @@ std::optional<int64_t> rptq::findCrossing(OrderAttr order, int64_t span) {
   return std::nullopt;
 }
 
+OrderAttr OrderConstraint::getFullOrder(const Axis &axis) const {
+  if (!isGrouped())
+    return axis.getOrder();
+  int64_t size = std::max(axes.front().getSize(), axes.back().getSize());
+  return getOrder(repeatHeads(axis.getType(), span, size / axis.getSize()));
+}
+
 static Axis channels(TypedValue<RankedTensorType> value, StringRef role) {
   return {value, static_cast<unsigned>(value.getType().getRank() - 1), role};
 }
@@ -41,11 +48,29 @@ SmallVector<OrderConstraint> ActivationOp::getOrderConstraints() {
   return getElementwiseConstraints(*this);
 }
 
+template <typename OpTy>
+static SmallVector<OrderConstraint> getBinaryConstraints(OpTy op,
+                                                         StringRef name) {
+  return {{name,
+           {channels(op.getLhs(), "the left operand"),
+            channels(op.getRhs(), "the right operand"),
+            channels(op.getResult(), "the result")}}};
+}
+
 SmallVector<OrderConstraint> AddOp::getOrderConstraints() {
-  return {{"residual",
-           {channels(getLhs(), "the left operand"),
-            channels(getRhs(), "the right operand"),
-            channels(getResult(), "the result")}}};
+  return getBinaryConstraints(*this, "residual");
+}
+
+SmallVector<OrderConstraint> MultiplyOp::getOrderConstraints() {
+  return getBinaryConstraints(*this, "gate");
+}
+
+SmallVector<OrderConstraint> RopeOp::getOrderConstraints() {
+  OrderConstraint pairs = {
+      "pairing", {channels(getInput(), "the input")}, /*span=*/1};
+  if (getBias())
+    pairs.axes.push_back(channels(getBias(), "the bias"));
+  return {pairs};
 }
 
 SmallVector<OrderConstraint> EmbeddingOp::getOrderConstraints() {
@@ -68,11 +93,14 @@ SmallVector<OrderConstraint> LinearOp::getOrderConstraints() {
                           {{getWeight(), 0, "the weight's rows"}, result}};
   if (getBias())
     rows.axes.push_back(channels(getBias(), "the bias"));
-  if (!getResidual())
-    return {columns, rows};
-  return {columns,
-          rows,
-          {"residual", {channels(getResidual(), "the residual"), result}}};
+  SmallVector<OrderConstraint> constraints = {columns, rows};
+  if (getMultiplier())
+    constraints.push_back(
+        {"gate", {channels(getMultiplier(), "the multiplier"), result}});
+  if (getResidual())
+    constraints.push_back(
+        {"residual", {channels(getResidual(), "the residual"), result}});
+  return constraints;
 }
 
 SmallVector<OrderConstraint> AttentionOp::getOrderConstraints() {

@@ -36,9 +36,9 @@ static LogicalResult verifyChannels(Operation *op, StringRef role, Value value,
 }
 
 static LogicalResult verifySameClusters(Operation *op, StringRef roles,
-                                        Value lhs, Value rhs) {
-  QuantizedType left = getQuantization(lhs.getType());
-  QuantizedType right = getQuantization(rhs.getType());
+                                        Type lhs, Type rhs) {
+  QuantizedType left = getQuantization(lhs);
+  QuantizedType right = getQuantization(rhs);
   if (!left || !right || left.getClusterSizes() == right.getClusterSizes())
     return success();
   return op->emitOpError("expected ")
@@ -121,10 +121,47 @@ LogicalResult LinearOp::verify() {
   // (linear_c2)
   if (failed(verifyChannels(*this, "result", getResult(), shape[0])) ||
       failed(verifyChannels(*this, "bias", getBias(), shape[0])) ||
+      failed(verifyChannels(*this, "multiplier", getMultiplier(), shape[0])) ||
       failed(verifyChannels(*this, "residual", getResidual(), shape[0])))
     return failure();
   // (linear_c3)
-  return verifySameClusters(*this, "input and weight", getInput(), getWeight());
+  return verifySameClusters(*this, "input and weight", getInput().getType(),
+                            getWeight().getType());
+}
+
+LogicalResult RopeOp::verify() {
+  // (rope_c1)
+  int64_t channels = getNumChannels(getType());
+  int64_t headSize = 2 * std::ssize(getFrequencies());
+  if (headSize == 0 || channels % headSize != 0)
+    return emitOpError("cannot split ")
+           << channels << " channels into heads of " << headSize;
+  // (rope_c3)
+  for (float frequency : getFrequencies())
+    if (std::isnan(frequency) || frequency < 0 || frequency > 4)
+      return emitOpError("expected a frequency from 0 to 4, but got ")
+             << frequency;
+  // (rope_c2)
+  return verifyChannels(*this, "bias", getBias(), channels);
+}
+
+/// The query's zero points leave a term for each key, which a group shares.
+static LogicalResult verifyGroupsShareScales(AttentionOp op) {
+  QuantizedType query = getQuantization(op.getQuery().getType());
+  if (!query || !query.isStatic())
+    return success();
+  DenseMap<int32_t, std::pair<float, int32_t>> first;
+  for (auto [cluster, source] : llvm::enumerate(
+           getRepeatedClusters(getQuantization(op.getKey().getType()),
+                               op.getHeadSize(), op.getGroupSize()))) {
+    std::pair grid(query.getScales()[cluster], query.getZeroPoints()[cluster]);
+    if (first.try_emplace(source, grid).first->second != grid)
+      return op.emitOpError("cluster ")
+             << cluster
+             << " of the query has another scale or zero point than the first "
+                "head of its group";
+  }
+  return success();
 }
 
 static LogicalResult verifyClustersInHeads(AttentionOp op, const Axis &axis) {
@@ -149,6 +186,12 @@ LogicalResult AttentionOp::verify() {
     return emitOpError("cannot split ")
            << getNumChannels(getType()) << " channels into " << getHeads()
            << " heads";
+  int64_t keyChannels = getNumChannels(getKey().getType());
+  if (keyChannels % getHeadSize() != 0 ||
+      getNumChannels(getType()) % keyChannels != 0)
+    return emitOpError("cannot share ")
+           << keyChannels << " channels of keys among " << getHeads()
+           << " heads of " << getHeadSize();
 
   auto getScaling = [](Value value) -> StringRef {
     QuantizedType type = getQuantization(value.getType());
@@ -178,7 +221,9 @@ LogicalResult AttentionOp::verify() {
     }
   }
   // (attention_c5)
-  if (failed(verifySameClusters(*this, "query and key", getQuery(), getKey())))
+  if (failed(verifySameClusters(*this, "query and key", getQuery().getType(),
+                                repeatForGroups(getKey().getType()))) ||
+      failed(verifyGroupsShareScales(*this)))
     return failure();
   // (attention_c6)
   return verifyPositive(*this, "scale", getScale());

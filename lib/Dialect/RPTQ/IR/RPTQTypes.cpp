@@ -71,6 +71,52 @@ int32_t QuantizedType::getMaxCode() const {
   return (1 << (getBits() - isSigned)) - 1;
 }
 
+SmallVector<int32_t>
+rptq::getRepeatedClusters(QuantizedType type, int64_t headSize, int64_t times) {
+  SmallVector<int32_t> bounds = type.getClusterBounds();
+  SmallVector<int32_t> sources;
+  for (int32_t first = 0, end = 1; end < std::ssize(bounds); ++end) {
+    if (bounds[end] % headSize != 0)
+      continue;
+    for (int64_t time = 0; time < times; ++time)
+      llvm::append_range(sources, llvm::seq(first, end));
+    first = end;
+  }
+  return sources;
+}
+
+RankedTensorType rptq::repeatHeads(RankedTensorType rows, int64_t headSize,
+                                   int64_t times) {
+  MLIRContext *context = rows.getContext();
+  SmallVector<int32_t> channels(getNumChannels(rows) * times);
+  for (int64_t position : llvm::seq(std::ssize(channels))) {
+    int64_t head = position / headSize;
+    int64_t source = head / times * headSize + position % headSize;
+    channels[position] =
+        head * headSize + getChannel(getOrder(rows), source) % headSize;
+  }
+
+  Type element = rows.getElementType();
+  if (QuantizedType type = getQuantization(rows)) {
+    SmallVector<int32_t> sources = getRepeatedClusters(type, headSize, times);
+    auto repeat = [&](const auto &values) {
+      return llvm::map_to_vector(
+          sources, [&](int32_t source) { return values[source]; });
+    };
+    SmallVector<int32_t> sizes = repeat(type.getClusterSizes());
+    element =
+        type.isStatic()
+            ? QuantizedType::get(
+                  context, type.getBits(), Scaling::Static, sizes,
+                  DenseF32ArrayAttr::get(context, repeat(type.getScales())),
+                  DenseI32ArrayAttr::get(context, repeat(type.getZeroPoints())))
+            : QuantizedType::get(context, type.getBits(), type.getScaling(),
+                                 sizes);
+  }
+  return RankedTensorType::get({ShapedType::kDynamic, std::ssize(channels)},
+                               element, makeOrder(context, channels));
+}
+
 /// The element type of `type` if it is a tensor whose dimensions are dynamic
 /// where `dynamic` says, and not empty elsewhere.
 static Type getElementIfShaped(Type type, ArrayRef<bool> dynamic) {
@@ -79,7 +125,7 @@ static Type getElementIfShaped(Type type, ArrayRef<bool> dynamic) {
     return {};
   for (auto [size, isDynamic] : llvm::zip_equal(tensor.getShape(), dynamic))
     if (isDynamic ? ShapedType::isStatic(size)
-                  : size <= 0 || !llvm::isInt<32>(size))
+                  : size <= 0 || size > kLargestDimension)
       return {};
   Attribute encoding = tensor.getEncoding();
   if (encoding && !isa<OrderAttr, MatrixOrderAttr>(encoding))

@@ -24,7 +24,7 @@ static LinearOp getOpenLinear(Value value) {
 static LogicalResult fuseActivation(ActivationOp op,
                                     PatternRewriter &rewriter) {
   LinearOp linear = getOpenLinear(op.getInput());
-  if (!linear || linear.getActivation())
+  if (!linear || linear.getActivation() || linear.getMultiplier())
     return failure();
   rewriter.modifyOpInPlace(linear, [&] { linear.setActivation(op.getKind()); });
   rewriter.replaceOp(op, linear);
@@ -32,16 +32,22 @@ static LogicalResult fuseActivation(ActivationOp op,
 }
 
 /// add(r, linear(x)) => linear(x) residual r
-static LogicalResult fuseResidual(AddOp op, PatternRewriter &rewriter) {
-  for (auto [product, residual] : {std::pair(op.getRhs(), op.getLhs()),
-                                   std::pair(op.getLhs(), op.getRhs())}) {
+/// multiply(m, linear(x)) => linear(x) multiplier m
+template <typename OpTy>
+static LogicalResult fuseOperand(OpTy op, PatternRewriter &rewriter) {
+  for (auto [product, other] : {std::pair(op.getRhs(), op.getLhs()),
+                                std::pair(op.getLhs(), op.getRhs())}) {
     LinearOp linear = getOpenLinear(product);
     if (!linear)
       continue;
-    // The residual may be computed after the layer.
+    MutableOperandRange slot = std::is_same_v<OpTy, AddOp>
+                                   ? linear.getResidualMutable()
+                                   : linear.getMultiplierMutable();
+    if (!slot.empty())
+      continue;
+    // The other operand may be computed after the layer.
     rewriter.moveOpBefore(linear, op);
-    rewriter.modifyOpInPlace(
-        linear, [&] { linear.getResidualMutable().assign(residual); });
+    rewriter.modifyOpInPlace(linear, [&] { slot.assign(other); });
     rewriter.replaceOp(op, linear);
     return success();
   }
@@ -52,7 +58,7 @@ static LogicalResult fuseResidual(AddOp op, PatternRewriter &rewriter) {
 static LogicalResult fuseQuantize(QuantizeOp op, PatternRewriter &rewriter) {
   Value input = op.getInput();
   Operation *producer = input.getDefiningOp();
-  if (!isa_and_present<LayerNormOp, LinearOp, AttentionOp>(producer) ||
+  if (!isa_and_present<LayerNormOp, LinearOp, RopeOp, AttentionOp>(producer) ||
       !input.hasOneUse())
     return failure();
   rewriter.modifyOpInPlace(producer, [&] { input.setType(op.getType()); });
@@ -65,7 +71,10 @@ struct FuseEpiloguesPass
     : rptq::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    patterns.add(fuseActivation).add(fuseResidual).add(fuseQuantize);
+    patterns.add(fuseActivation)
+        .add(fuseOperand<AddOp>)
+        .add(fuseOperand<MultiplyOp>)
+        .add(fuseQuantize);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

@@ -91,9 +91,9 @@ static Value fuse(ReorderOp op) {
   auto dims = llvm::seq<unsigned>(op.getType().getRank());
   if (llvm::all_of(dims, [&](unsigned dim) { return tryAlign(op, dim); }))
     return op.getInput();
-  // Other users hold the input's order, but a second norm or lookup that
+  // Other users hold the input's order, but a second op of these kinds that
   // stores in this one costs no more than the reorder, and can be fused on.
-  if (isa_and_present<LayerNormOp, EmbeddingOp>(producer))
+  if (isa_and_present<LayerNormOp, EmbeddingOp, RopeOp>(producer))
     return cloneInOrder(producer);
   return {};
 }

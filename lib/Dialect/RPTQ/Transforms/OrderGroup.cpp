@@ -31,6 +31,10 @@ void OrderGroup::follow(Operation *op, const Axis &axis) {
   for (const OrderConstraint &constraint : ordered.getOrderConstraints()) {
     if (!llvm::is_contained(constraint.axes, axis))
       continue;
+    if (constraint.isGrouped()) {
+      pin = {op->getLoc(), "a group of heads shares its order"};
+      continue;
+    }
     if (constraint.span != 0)
       spans.emplace_back(op, constraint.span);
     for (const Axis &tied : constraint.axes)

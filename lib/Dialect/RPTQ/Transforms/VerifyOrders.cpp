@@ -17,7 +17,8 @@ static InFlightDiagnostic emitViolation(Operation *op,
   return emitError(op->getLoc())
          << "'" << op->getName() << "' breaks the " << constraint.name
          << " constraint: position " << position << " holds channel "
-         << getChannel(axis.getOrder(), position) << " in " << axis.role;
+         << getChannel(constraint.getFullOrder(axis), position) << " in "
+         << axis.role;
 }
 
 static void noteProducer(InFlightDiagnostic &error, const Axis &axis) {
@@ -26,7 +27,7 @@ static void noteProducer(InFlightDiagnostic &error, const Axis &axis) {
 
 static LogicalResult verify(Operation *op, const OrderConstraint &constraint) {
   const Axis &first = constraint.axes.front();
-  OrderAttr expected = first.getOrder();
+  OrderAttr expected = constraint.getFullOrder(first);
   if (auto position = findCrossing(expected, constraint.span)) {
     InFlightDiagnostic error = emitViolation(op, constraint, first, *position);
     error << ", which may not move there";
@@ -35,7 +36,7 @@ static LogicalResult verify(Operation *op, const OrderConstraint &constraint) {
   }
 
   for (const Axis &other : llvm::drop_begin(constraint.axes)) {
-    OrderAttr actual = other.getOrder();
+    OrderAttr actual = constraint.getFullOrder(other);
     if (actual == expected)
       continue;
     int64_t position = 0;

@@ -63,3 +63,26 @@ func.func @table(%i: tensor<?xi32>) {
   rptq.embedding %i, %t : (tensor<?xi32>, !rows) -> !x
   return
 }
+
+!shared = tensor<?x2xf32, #rptq.order<[1, 0]>>
+!repeated = tensor<?x4xf32, #rptq.order<[1, 0, 3, 2]>>
+func.func @grouped_heads(
+    %right: !repeated,
+    // expected-note @+1 {{producer of the query}}
+    %wrong: tensor<?x4xf32, #rptq.order<[1, 0, 2, 3]>>,
+    // expected-note @+1 {{producer of the key}}
+    %k: !shared, %c: !rptq.cache) {
+  rptq.attention %right, %k, %k in %c heads 2 scale 1.0 : (!repeated, !shared, !shared) -> !repeated
+  // expected-error @+1 {{breaks the QK constraint: position 2 holds channel 2 in the query, but channel 3 in the key}}
+  rptq.attention %wrong, %k, %k in %c heads 2 scale 1.0
+    : (tensor<?x4xf32, #rptq.order<[1, 0, 2, 3]>>, !shared, !shared) -> !repeated
+  return
+}
+
+func.func @pairs(
+    // expected-note @+1 {{producer of the input}}
+    %x: !xp, %p: tensor<?xi32>) {
+  // expected-error @+1 {{breaks the pairing constraint: position 2 holds channel 3 in the input, which may not move there}}
+  rptq.rope %x, %p frequencies [1.0, 0.1] : (!xp, tensor<?xi32>) -> !x
+  return
+}

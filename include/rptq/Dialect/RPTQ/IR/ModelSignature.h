@@ -29,8 +29,7 @@ struct ModelSignature {
   int64_t inputWidth = 0;
   int64_t outputWidth = 0;
   int64_t contextLength = 0;
-  /// -1 if there is none.
-  int64_t endToken = -1;
+  std::vector<int32_t> endTokens;
 };
 
 } // namespace mlir::rptq

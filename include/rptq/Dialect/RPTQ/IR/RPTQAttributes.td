@@ -57,7 +57,8 @@ def RPTQ_Scaling : I32Enum<"Scaling", "where scales come from", [
 def RPTQ_Activation : I32Enum<"Activation", "activation function", [
     I32EnumCase<"Relu", 0, "relu">,
     I32EnumCase<"Gelu", 1, "gelu">,
-    I32EnumCase<"GeluTanh", 2, "gelu_tanh">]> {
+    I32EnumCase<"GeluTanh", 2, "gelu_tanh">,
+    I32EnumCase<"Silu", 3, "silu">]> {
   let cppNamespace = "::mlir::rptq";
 }
 

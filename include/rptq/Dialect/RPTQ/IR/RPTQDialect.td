@@ -24,13 +24,13 @@ def RPTQ_Dialect : Dialect {
     |---|---|
     | `rptq.weights` | the safetensors file beside the IR that holds the parameters |
     | `rptq.context_length` | the most tokens in a sequence |
-    | `rptq.end_token` | the token that ends a text |
+    | `rptq.end_tokens` | the tokens that end a text |
   }];
 
   let discardableAttrs = (ins
     "::mlir::StringAttr":$weights,
     "::mlir::IntegerAttr":$context_length,
-    "::mlir::IntegerAttr":$end_token
+    "::mlir::DenseI32ArrayAttr":$end_tokens
   );
   let hasOperationAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;

@@ -26,8 +26,15 @@ struct Axis {
   }
 };
 
-/// Axes of one size that must have the same order.
+/// Axes that must have the same order. Where one has fewer heads than another,
+/// each of its heads stands for a group of the other's.
 struct OrderConstraint {
+  bool isGrouped() const {
+    return !llvm::all_equal(llvm::map_range(axes, std::mem_fn(&Axis::getSize)));
+  }
+  /// The order of `axis`, repeated to the size of the largest.
+  OrderAttr getFullOrder(const Axis &axis) const;
+
   StringRef name;
   SmallVector<Axis, 4> axes;
   /// The order may move channels only within runs of this many: a head's size,

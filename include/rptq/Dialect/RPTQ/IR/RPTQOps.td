@@ -138,8 +138,10 @@ def RPTQ_LayerNormOp
   let summary = "Normalizes each row";
   let description = [{
     `y = (x - mean(x)) / sqrt(variance(x) + epsilon) * weight + bias`, with the
-    biased variance. `weight` and `bias` are in the input's order. The result
-    may have any order: each channel is stored where the result's type puts it.
+    biased variance. With `rms` it is RMSNorm: the mean is taken to be 0.
+
+    `weight` and `bias` are in the input's order. The result may have any order:
+    each channel is stored where the result's type puts it.
 
     - (layer_norm_c1) `weight` and `bias` have an element for each channel.
     - (layer_norm_c2) `epsilon` is positive.
@@ -148,11 +150,12 @@ def RPTQ_LayerNormOp
     RPTQ_FloatRows:$input,
     RPTQ_Vector:$weight,
     RPTQ_Vector:$bias,
-    F32Attr:$epsilon
+    F32Attr:$epsilon,
+    UnitAttr:$rms
   );
   let results = (outs RPTQ_Rows:$result);
   let assemblyFormat = [{
-    $input `,` $weight `,` $bias `epsilon` $epsilon attr-dict
+    (`rms` $rms^)? $input `,` $weight `,` $bias `epsilon` $epsilon attr-dict
     `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;
@@ -161,14 +164,14 @@ def RPTQ_LayerNormOp
 def RPTQ_LinearOp : RPTQ_ConstrainedOp<"linear", [AttrSizedOperandSegments]> {
   let summary = "Multiplies each row by a matrix";
   let description = [{
-    `y = activation(x * transpose(weight) + bias) + residual`, on the values
-    that the codes stand for. Sums are in `f32`, in no stated order. When input
-    and weight are quantized, the sum over a cluster may be taken exactly, in
-    integers, and scaled once.
+    `y = activation(x * transpose(weight) + bias) * multiplier + residual`, on
+    the values that the codes stand for. Sums are in `f32`, in no stated order.
+    When input and weight are quantized, the sum over a cluster may be taken
+    exactly, in integers, and scaled once.
 
     - (linear_c1) The weight has a column for each channel of the input.
-    - (linear_c2) The result, the bias and the residual have a channel for each
-      row of the weight.
+    - (linear_c2) The result, bias, multiplier and residual have a channel for
+      each row of the weight.
     - (linear_c3) If input and weight are quantized, they have the same
       clusters.
   }];
@@ -176,6 +179,7 @@ def RPTQ_LinearOp : RPTQ_ConstrainedOp<"linear", [AttrSizedOperandSegments]> {
     RPTQ_Rows:$input,
     RPTQ_Matrix:$weight,
     Optional<RPTQ_Vector>:$bias,
+    Optional<RPTQ_FloatRows>:$multiplier,
     Optional<RPTQ_FloatRows>:$residual,
     OptionalAttr<RPTQ_ActivationAttr>:$activation
   );
@@ -183,24 +187,60 @@ def RPTQ_LinearOp : RPTQ_ConstrainedOp<"linear", [AttrSizedOperandSegments]> {
   let builders = [
     OpBuilder<(ins "Type":$result, "Value":$input, "Value":$weight,
                    "Value":$bias), [{
-      build($_builder, $_state, result, input, weight, bias, Value(),
+      build($_builder, $_state, result, input, weight, bias, Value(), Value(),
             ActivationAttr());
     }]>
   ];
   let assemblyFormat = [{
     $input `,` $weight (`,` $bias^)? (`activation` $activation^)?
-    (`residual` $residual^)? attr-dict `:` functional-type(operands, results)
+    (`multiplier` $multiplier^)? (`residual` $residual^)? attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def RPTQ_RopeOp
+    : RPTQ_ConstrainedOp<"rope", [AllShapesMatch<["input", "result"]>]> {
+  let summary = "Rotates pairs of channels by their row's position";
+  let description = [{
+    A head has two channels for each of the `n` frequencies. In each head, with
+    `a = position * frequencies[i]`:
+
+    - `y[i] = x[i] * cos(a) - x[i + n] * sin(a)`
+    - `y[i + n] = x[i + n] * cos(a) + x[i] * sin(a)`
+
+    Then `bias` is added. The operands are in natural order, which keeps the
+    pairs. The result may have any order: each channel is stored where the
+    result's type puts it.
+
+    - (rope_c1) The channels are a whole number of heads.
+    - (rope_c2) `bias` has an element for each channel.
+    - (rope_c3) Each frequency is from 0 to 4.
+  }];
+  let arguments = (ins
+    RPTQ_FloatRows:$input,
+    RPTQ_Indices:$positions,
+    Optional<RPTQ_Vector>:$bias,
+    DenseF32ArrayAttr:$frequencies
+  );
+  let results = (outs RPTQ_Rows:$result);
+  let assemblyFormat = [{
+    $input `,` $positions (`,` $bias^)? `frequencies` $frequencies attr-dict
+    `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;
 }
 
 def RPTQ_AttentionOp : RPTQ_ConstrainedOp<"attention",
-    [AllShapesMatch<["query", "key", "value", "result"]>]> {
+    [AllShapesMatch<["query", "result"]>, AllShapesMatch<["key", "value"]>]> {
   let summary = "Causal multi-head attention over a KV cache";
   let description = [{
     Adds each row's key and value to its sequence in the cache. Then, in each
     head, over the positions `j` of the sequence up to the row's own:
     `p = softmax(scale * q . k[j])` and `y = sum(p[j] * v[j])`.
+
+    Key and value may have fewer heads than the query. Each then serves a *group*
+    of consecutive query heads, which repeat its order and clusters.
 
     With quantized operands the probabilities have 8 bits too. Let `g[j]` be
     the scale of `v[j]` if it is dynamic, and 1 otherwise. In each block of 64
@@ -208,13 +248,15 @@ def RPTQ_AttentionOp : RPTQ_ConstrainedOp<"attention",
     largest. Blocks start at multiples of 64, so a row's result does not depend
     on the other rows of the call.
 
-    - (attention_c1) `heads` divides the number of channels.
+    - (attention_c1) `heads` divides the query's channels, and the key has whole
+      heads whose number divides `heads`.
     - (attention_c2) No order moves a channel to another head.
     - (attention_c3) Query, key and value are all float, all static or all
       dynamic.
     - (attention_c4) Their clusters do not cross heads, and a dynamic cluster
       is a whole head.
-    - (attention_c5) Query and key have the same clusters.
+    - (attention_c5) Query and key have the same clusters, and the query heads of
+      a group have the same scales and zero points.
     - (attention_c6) `scale` is positive.
   }];
   let arguments = (ins
@@ -237,6 +279,14 @@ def RPTQ_AttentionOp : RPTQ_ConstrainedOp<"attention",
     static constexpr int32_t kMaxProbabilityCode = 255;
 
     int64_t getHeadSize() { return getNumChannels(getType()) / getHeads(); }
+    int64_t getGroupSize() {
+      return getNumChannels(getType()) / getNumChannels(getKey().getType());
+    }
+    /// The type, order and clusters included, of a tensor that has each head of
+    /// `keyOrValue` once for each query head of its group.
+    RankedTensorType repeatForGroups(RankedTensorType keyOrValue) {
+      return repeatHeads(keyOrValue, getHeadSize(), getGroupSize());
+    }
   }];
   let hasVerifier = 1;
 }
@@ -250,6 +300,7 @@ def RPTQ_ActivationOp
     | `relu` | `max(x, 0)` |
     | `gelu` | `x / 2 * (1 + erf(x / sqrt(2)))` |
     | `gelu_tanh` | `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))` |
+    | `silu` | `x / (1 + exp(-x))` |
   }];
   let arguments = (ins RPTQ_ActivationAttr:$kind, RPTQ_FloatRows:$input);
   let results = (outs RPTQ_FloatRows:$result);
@@ -258,16 +309,26 @@ def RPTQ_ActivationOp
   }];
 }
 
-def RPTQ_AddOp : RPTQ_ConstrainedOp<"add",
+class RPTQ_BinaryOp<string mnemonic> : RPTQ_ConstrainedOp<mnemonic,
     [Commutative, AllShapesMatch<["lhs", "rhs", "result"]>]> {
-  let summary = "Adds a layer's result to the residual stream";
-  let description = [{
-    `y = lhs + rhs`, column by column, in `f32`.
-  }];
   let arguments = (ins RPTQ_FloatRows:$lhs, RPTQ_FloatRows:$rhs);
   let results = (outs RPTQ_FloatRows:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def RPTQ_AddOp : RPTQ_BinaryOp<"add"> {
+  let summary = "Adds a layer's result to the residual stream";
+  let description = [{
+    `y = lhs + rhs`, column by column, in `f32`.
+  }];
+}
+
+def RPTQ_MultiplyOp : RPTQ_BinaryOp<"multiply"> {
+  let summary = "Gates one layer's result by another's";
+  let description = [{
+    `y = lhs * rhs`, column by column, in `f32`.
   }];
 }
 

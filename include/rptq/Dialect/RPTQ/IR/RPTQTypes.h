@@ -10,6 +10,9 @@
 
 namespace mlir::rptq {
 
+/// Far above any published model's. Indices below it are exact as floats.
+inline constexpr int64_t kLargestDimension = 1 << 21;
+
 /// The size of a tensor's last dimension.
 inline int64_t getNumChannels(Type tensor) {
   return cast<RankedTensorType>(tensor).getShape().back();
@@ -20,6 +23,15 @@ inline QuantizedType getQuantization(Type tensor) {
   return dyn_cast<QuantizedType>(
       cast<RankedTensorType>(tensor).getElementType());
 }
+
+/// `rows` with each head of `headSize` channels there `times` times in a row,
+/// with its order and its clusters, which must not cross heads.
+RankedTensorType repeatHeads(RankedTensorType rows, int64_t headSize,
+                             int64_t times);
+
+/// For each cluster that `repeatHeads` gives, the one that it repeats.
+SmallVector<int32_t> getRepeatedClusters(QuantizedType type, int64_t headSize,
+                                         int64_t times);
 
 // The type constraints of RPTQTypes.td.
 bool isIndices(Type type);

@@ -30,12 +30,14 @@ def VerifyOrdersPass : Pass<"rptq-verify-orders", "::mlir::func::FuncOp"> {
     | Constraint | Must have one order |
     |---|---|
     | residual | both sides of a residual add, and its result |
+    | gate | both sides of a multiply, and its result |
     | QK | query and key |
     | value | value and the attention's result |
     | column | a linear layer's input and its weight's columns |
     | row | its weight's rows, its bias and its result |
     | norm | a norm's input, weight and bias |
     | elementwise | the input and result of an elementwise op |
+    | pairing | a RoPE's input and bias, which stay in natural order |
     | lookup | a table's rows, which stay in natural order |
 
     An error names the first position that differs, with a note at the producer
@@ -46,11 +48,11 @@ def VerifyOrdersPass : Pass<"rptq-verify-orders", "::mlir::func::FuncOp"> {
 def FuseEpiloguesPass : Pass<"rptq-fuse-epilogues", "::mlir::func::FuncOp"> {
   let summary = "Folds activations, residual adds and quantization upward";
   let description = [{
-    An activation or an add becomes part of the linear layer before it, and a
-    quantization part of the norm, linear layer or attention before it, so that
-    activations travel between layers as integers. A value with other users is
-    left as it is. Run it after `-rptq-verify-orders`, since it assumes that
-    the orders agree.
+    An activation, multiply or add becomes part of the linear layer before it,
+    and a quantization part of the norm, linear layer, RoPE or attention before
+    it, so that activations travel between layers as integers. A value with
+    other users is left as it is. Run it after `-rptq-verify-orders`, since it
+    assumes that the orders agree.
   }];
 }
 

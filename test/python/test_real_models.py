@@ -1,13 +1,17 @@
-"""Both recipes on the real GPT-2, measured on the compiled model."""
+"""Real models, measured on the compiled model."""
 
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import rptq
+from huggingface_hub import hf_hub_download
+from rptq.source import resolve
+from rptq.tokenizer import load_tokenizer
 from support import ROOT, compile_for, kl, tool
 
 pytestmark = pytest.mark.slow
@@ -16,9 +20,9 @@ DATA = Path(os.environ.get("RPTQ_DATA", ROOT.parent / "shared/data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="no evaluation data: set RPTQ_DATA")
 
 
-def quantize(folder, recipe):
+def quantize(folder, recipe, model=GPT2):
     calibration = [DATA / "wikitext-2-raw/wiki.valid.raw", DATA / "c4/c4_sample.txt"]
-    return rptq.quantize(GPT2, folder, recipe=recipe, calibration=calibration)
+    return rptq.quantize(model, folder, recipe=recipe, calibration=calibration)
 
 
 def evaluate(model, *options):
@@ -127,3 +131,35 @@ def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(tmp_path):
         return np.vstack([model.forward({sequence: part}) for part in np.split(ids, [17, 18, 19])])
 
     assert kl(run("host"), run("sm_90a")) < 0.002
+
+
+@needs_data
+def test_smollm2(tmp_path):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    compiled = rptq.compile(quantize(tmp_path / "dir", "best", name), tmp_path / "out")
+    assert evaluate(compiled, "--against", name)["kl"] <= 0.10
+    questions = "What is the capital of France?\nAnd of Italy?\n"
+    answers = tool("rptq", "chat", compiled, "--max-tokens", 40, input=questions).stdout
+    assert re.search("Paris.*Rome", answers, re.DOTALL)
+
+
+def test_a_tokenizer_from_its_vocabulary(tmp_path):
+    for name in ("vocab.json", "merges.txt"):
+        shutil.copy(hf_hub_download(GPT2, name), tmp_path)
+    text = " It's 1,234 cafés\n\n  in 東京 <|endoftext|>#x"
+    expected = load_tokenizer(resolve(GPT2).path).encode(text).ids
+    assert load_tokenizer(tmp_path).encode(text).ids == expected
+
+    # OPT starts each text with a token, which its config spells as an object.
+    settings = {"add_bos_token": True, "bos_token": {"content": "<|endoftext|>"}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    tokenizer = load_tokenizer(tmp_path)
+    assert tokenizer.encode(text).ids == [50256, *expected]
+    assert tokenizer.decode(expected, skip_special_tokens=False) == text
+
+
+@pytest.mark.skipif("RPTQ_OPT_125M" not in os.environ, reason="no OPT-125m: set RPTQ_OPT_125M")
+def test_opt_125m():
+    model = rptq.load(os.environ["RPTQ_OPT_125M"])
+    assert model.tokenizer.encode("A photo of a cat").ids == [2, 250, 1345, 9, 10, 4758]
+    assert model.generate("In the city of", max_tokens=5) == " New York, the city"
