@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--model", default="openai-community/gpt2", help="Hub name of a GPT-2-family model")
+    add("--model", default="openai-community/gpt2", help="Hub name of a GPT-2 or Llama model")
     add("--compiled", type=Path, metavar="OUT", help="time this `rptq compile` output of MODEL")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="engines to time")
     add("--prompt", type=positive, default=512, help="tokens to prefill")

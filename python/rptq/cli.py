@@ -186,7 +186,7 @@ def main() -> int:
     args = _parser().parse_args()
     try:
         report = args.run(args)
-    except (Error, OSError, MemoryError) as error:
+    except (Error, OSError, MemoryError, UnicodeError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -14,10 +14,14 @@ from rptq.source import StrPath
 
 Ids = Sequence[int] | npt.NDArray[np.integer]
 Tokens = npt.NDArray[np.int32]
+# Ten times what the most samples need, and it is all tokenized at once.
+MOST_TEXT_BYTES = 256 << 20
 
 
 def read_text(path: StrPath) -> str:
     try:
+        if Path(path).stat().st_size > MOST_TEXT_BYTES:
+            raise Error(f"{path} is larger than {MOST_TEXT_BYTES >> 20} MiB; give a part of it")
         text = Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         text = None

@@ -48,6 +48,13 @@ def test_zip_past_4_gib(tiny, tmp_path):
     np.testing.assert_array_equal(rptq.load(tmp_path).logits(IDS), rptq.load(source).logits(IDS))
 
 
+def test_a_huge_text_is_refused_unread(checkpoint, tmp_path):
+    with (tmp_path / "text").open("wb") as file:
+        file.truncate(GAP)
+    with pytest.raises(rptq.Error, match="is larger than 256 MiB"):
+        rptq.quantize(checkpoint, tmp_path / "dir", calibration=tmp_path / "text")
+
+
 def write_config(folder, **config):
     (folder / "config.json").write_text(json.dumps({"model_type": "llama", **config}))
     tool("rptq-quantize", folder / "config.json", "-o", folder / "shapes.mlir")
