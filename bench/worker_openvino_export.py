@@ -12,7 +12,15 @@ from optimum.intel import OVConfig
 
 COMPRESSIONS = {
     # Without all_layers the head stays at 8 bits, and decode reads a third more bytes.
-    "int4": {"mode": nncf.CompressWeightsMode.INT4_SYM, "group_size": 128, "all_layers": True},
+    "int4": {
+        "mode": nncf.CompressWeightsMode.INT4_SYM,
+        "group_size": 128,
+        "all_layers": True,
+        # A width that 128 does not divide gets the largest groups that do.
+        "advanced_parameters": nncf.AdvancedCompressionParameters(
+            group_size_fallback_mode=nncf.GroupSizeFallbackMode.ADJUST
+        ),
+    },
     "int8": {"mode": nncf.CompressWeightsMode.INT8_SYM},
 }
 

@@ -60,7 +60,7 @@ static bool isShallow(StringRef text) {
     if (c == '/' && text.substr(i).starts_with("//"))
       i = std::min(text.find('\n', i), text.size());
     else if (c == '"')
-      while (++i < text.size() && text[i] != '"')
+      for (++i; i < text.size() && text[i] != '"'; ++i)
         i += text[i] == '\\';
     else if (c == '-' && text.substr(i).starts_with("->"))
       ++i;

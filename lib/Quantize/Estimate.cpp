@@ -95,7 +95,7 @@ Estimate Estimate::get(const ModelSignature &model, const Scheme &scheme,
   }
   // The journal holds the output too, and two copies of the residual streams.
   estimate.disk = 2 * outputBytes + 2 * bytesPerChannel * residualChannels;
-  // Matrix products are about half of the time.
-  estimate.seconds = 2 * flops / measureFlopsPerSecond();
+  // Matrix products are about four fifths of the time.
+  estimate.seconds = 1.25 * flops / measureFlopsPerSecond();
   return estimate;
 }

@@ -36,7 +36,8 @@ struct View {
       for (int64_t j = 0; j < columns; ++j) {
         Stored stored;
         std::memcpy(&stored,
-                    data + (i * rowStride + j * columnStride) * sizeof(Stored),
+                    data.begin() +
+                        (i * rowStride + j * columnStride) * sizeof(Stored),
                     sizeof(Stored));
         matrix(i, j) = convert(stored);
       }
@@ -45,7 +46,7 @@ struct View {
   }
 
   std::shared_ptr<llvm::MemoryBuffer> file;
-  const char *data;
+  StringRef data;
   int64_t rows;
   int64_t columns;
   int64_t rowStride;
@@ -75,7 +76,7 @@ rptq::mapTensor(StringRef dtype, ArrayRef<int64_t> shape,
 
   int64_t columns = shape.back();
   View view = {std::move(file),
-               data.data(),
+               data,
                *count / columns,
                columns,
                strides.empty() ? columns : strides.front(),

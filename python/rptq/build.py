@@ -26,6 +26,8 @@ def _gather_texts(calibration: StrPath | Iterable[StrPath]) -> list[str]:
         if not isinstance(file, str)
     ]
     strings = [item for item in items if isinstance(item, str)]
+    if strings and all(map(os.path.isfile, strings)):
+        raise Error("in a list, a str is calibration text; give the names of files as Path")
     return [*texts, join_records(strings)] if strings else texts
 
 

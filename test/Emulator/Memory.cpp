@@ -19,7 +19,7 @@ static std::map<uintptr_t, size_t, std::greater<>> &getAllocations() {
 }
 
 /// Where the last two accesses fell, which is where the next is likely to.
-static std::array<std::pair<uintptr_t, size_t>, 2> recent;
+static constinit std::array<std::pair<uintptr_t, size_t>, 2> recent = {};
 
 uintptr_t emulator::allocateGlobal(size_t bytes) {
   void *memory =

@@ -47,6 +47,11 @@ static void loadMatrices(const Lanes &lanes) {
       (*lanes[lane])[matrix] = rows[8 * matrix + lane / 4][lane % 4];
 }
 
+template <typename Element>
+static int16_t widen(uint64_t bits) {
+  return static_cast<Element>(bits); // NOLINT(bugprone-signed-char-misuse)
+}
+
 /// D = A * B + C. The operands are four registers of A, two of B and four of C.
 template <typename ElementA, typename ElementB>
 static void multiply(const Lanes &lanes) {
@@ -60,14 +65,12 @@ static void multiply(const Lanes &lanes) {
     };
     for (int i = 0; i < 16; ++i) {
       int row = i < 4 || (8 <= i && i < 12) ? group : group + 8;
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse)
       a[row][inGroup * 4 + (i & 3) + (i >= 8 ? 16 : 0)] =
-          static_cast<ElementA>(element(0, i));
+          widen<ElementA>(element(0, i));
     }
     for (int i = 0; i < 8; ++i)
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse)
       transposedB[group][inGroup * 4 + (i & 3) + (i >= 4 ? 16 : 0)] =
-          static_cast<ElementB>(element(4, i));
+          widen<ElementB>(element(4, i));
   }
   for (int lane = 0; lane < kWarpSize; ++lane) {
     for (int i = 0; i < 4; ++i) {

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rptq
+from rptq.cache import ensure_compiled
 from support import ROOT, TEXT, folder_bytes, tool, write_checkpoint
 
 FUZZ_RUNS = int(os.environ.get("RPTQ_FUZZ_RUNS", 1500))
@@ -222,6 +223,17 @@ def test_two_runs_share_the_cache(tmp_path):
         runs = list(pool.map(lambda _: tool("rptq", "generate", source, "Line"), range(2)))
     assert runs[0].stdout == runs[1].stdout
     assert sum("quantizing" in run.stderr for run in runs) == 1
+
+
+def test_another_option_or_compiler_gets_another_entry(checkpoint, tmp_path, monkeypatch):
+    def find(scheme=None, target=None):
+        return ensure_compiled(checkpoint, scheme=scheme, target=target)
+
+    entries = [find(), find(scheme="w8a8"), find(target="sm_80")]
+    assert find() == entries[0]
+    (tmp_path / "newer.so").touch()
+    monkeypatch.setattr("rptq._native.COMPILER", tmp_path / "newer.so")
+    assert len({*entries, find()}) == 4
 
 
 def test_two_runs_cannot_write_one_folder(deep, tmp_path):

@@ -124,6 +124,8 @@ def test_records_in_any_form(checkpoint, tmp_path):
     expected = quantize(iter(records))
     assert quantize(as_file("\n".join(map(json.dumps, records)))) == expected
     assert quantize(as_file("\r\n\r\n".join(objects) + "\r\n", "utf-8-sig")) == expected
+    with pytest.raises(rptq.Error, match="give the names of files as Path"):
+        quantize([str(tmp_path / "text.jsonl")])
     for text, encoding, message in [
         ('"a"\n\n{"text": 3}', "utf-8", 'line 3, is neither a string nor has a "text"'),
         ('"a"\n{', "utf-8", "line 2, is not JSON"),
