@@ -92,10 +92,10 @@ void rptq_sampler_close(rptq_sampler *sampler);
 int rptq_sample(rptq_sampler *sampler, const float *logits, int64_t count,
                 int32_t *token);
 
-/// Sums, over `rows` rows of `width` logits, minus the log-probability of each
-/// row's target.
-int rptq_cross_entropy(const float *logits, const int32_t *targets,
-                       int64_t rows, int64_t width, double *sum);
+/// For each of `rows` rows of `width` logits, gives the log-probability of its
+/// target, and its likeliest token.
+int rptq_score(const float *logits, const int32_t *targets, int64_t rows,
+               int64_t width, double *log_probabilities, int32_t *likeliest);
 /// Sums KL(reference || logits) over the rows, in nats.
 int rptq_divergence(const float *reference, const float *logits, int64_t rows,
                     int64_t width, double *sum);

@@ -63,14 +63,17 @@ public:
   }
 
   void forward(std::span<const rptq_request> requests, float *output) override {
+    Matrix input;
+    SmallVector<Interpreter::Request> batch;
     for (const rptq_request &request : requests) {
       auto &sequence = static_cast<Sequence &>(*request.sequence->state);
       sequence.history.length = sequence.length;
-      Matrix result = interpreter.run(getInput(request), sequence.history);
-      sequence.length += request.rows;
-      output = llvm::copy(
-          result.flat().take_back(request.wanted * result.columns()), output);
+      input.appendRows(getInput(request));
+      batch.push_back({&sequence.history, request.rows, request.wanted});
     }
+    llvm::copy(interpreter.run(std::move(input), batch).flat(), output);
+    for (const rptq_request &request : requests)
+      request.sequence->state->length += request.rows;
   }
 
 private:

@@ -41,26 +41,66 @@ Interpreter::Interpreter(Model model, ModelSignature signature)
   }
 }
 
-Matrix Interpreter::run(Matrix input, SequenceHistory &history) const {
-  int64_t rows = input.rows();
+static bool readsCache(Operation &op) {
+  return llvm::any_of(op.getOperandTypes(), llvm::IsaPred<CacheType>);
+}
+
+static Matrix evaluateBySequence(Operation *op,
+                                 function_ref<const Matrix &(Value)> lookUp,
+                                 ArrayRef<Interpreter::Request> requests) {
+  Matrix result;
+  for (const Interpreter::Request &request : requests) {
+    // A std::map, since references to its entries must outlast insertions.
+    std::map<void *, Matrix> own;
+    auto lookUpOwn = [&](Value value) -> const Matrix & {
+      return own[value.getAsOpaquePointer()] =
+                 lookUp(value).sliceRows(result.rows(), request.rows);
+    };
+    result.appendRows(evaluate(op, lookUpOwn, request.rows, *request.history));
+  }
+  return result;
+}
+
+Matrix Interpreter::run(Matrix input, ArrayRef<Request> requests) const {
+  SmallVector<int32_t> wanted;
+  int64_t end = 0;
+  for (const Request &request : requests) {
+    end += request.rows;
+    llvm::append_range(wanted, llvm::seq<int32_t>(end - request.wanted, end));
+  }
+  int64_t cacheReaders = llvm::count_if(signature.getOps(), readsCache);
+
   DenseMap<Value, Matrix> live;
   live[signature.input] = std::move(input);
   auto lookUp = [&](Value value) -> const Matrix & {
     return weights.contains(value) ? weights.at(value) : live.at(value);
   };
 
+  // Once no op is left that mixes rows, only the wanted ones go on.
+  auto dropOtherRows = [&] {
+    for (Matrix &rows : llvm::make_second_range(live))
+      rows = rows.gatherRows(wanted);
+  };
+  if (cacheReaders == 0)
+    dropOtherRows();
+
+  SequenceHistory none;
   for (Operation &op : signature.getOps()) {
     if (isWeight(&op))
       continue;
     for (Value operand : op.getOperands())
       if (isWeight(operand.getDefiningOp()) && !weights.contains(operand))
         live[operand] = Weight::read(operand, model.weights).dequantize();
-    Matrix result = evaluate(&op, lookUp, rows, history);
+    Matrix result = readsCache(op) ? evaluateBySequence(&op, lookUp, requests)
+                                   : evaluate(&op, lookUp, /*rows=*/0, none);
     live[op.getResult(0)] = std::move(result);
     for (Value operand : op.getOperands())
       if (isLastUse(operand, &op) || isWeight(operand.getDefiningOp()))
         live.erase(operand);
+    if (readsCache(op) && --cacheReaders == 0)
+      dropOtherRows();
   }
-  history.length += rows;
+  for (const Request &request : requests)
+    request.history->length += request.rows;
   return std::move(live[signature.result]);
 }

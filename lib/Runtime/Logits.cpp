@@ -29,6 +29,11 @@ static float findLargest(Logits logits) {
   return largest;
 }
 
+static int32_t findToken(Logits logits, float logit) {
+  return static_cast<int32_t>(std::ranges::find(logits, logit) -
+                              logits.begin());
+}
+
 /// Sets `weights` to `exp((logit - largest) / temperature)`, and returns their
 /// sum.
 static double exponentiate(Logits logits, float largest, float temperature,
@@ -50,8 +55,7 @@ struct rptq_sampler { // NOLINT(readability-identifier-naming)
   int32_t sample(Logits logits) {
     float largest = findLargest(logits);
     if (temperature == 0)
-      return static_cast<int32_t>(std::ranges::find(logits, largest) -
-                                  logits.begin());
+      return findToken(logits, largest);
     double sum = exponentiate(logits, largest, temperature, weights);
     if (topP < 1)
       sum = keepLikeliest(sum);
@@ -115,29 +119,30 @@ int rptq_sample(rptq_sampler *sampler, const float *logits, int64_t count,
 namespace {
 struct Distribution {
   void set(Logits row) {
-    float largest = findLargest(row);
+    largest = findLargest(row);
     sum = exponentiate(row, largest, 1, weights);
     logNormalizer = largest + std::log(sum);
   }
 
   std::vector<float> weights;
+  float largest = 0;
   double sum = 0;
   /// A logit less this is a log-probability.
   double logNormalizer = 0;
 };
 } // namespace
 
-int rptq_cross_entropy(const float *logits, const int32_t *targets,
-                       int64_t rows, int64_t width, double *sum) {
+int rptq_score(const float *logits, const int32_t *targets, int64_t rows,
+               int64_t width, double *logProbabilities, int32_t *likeliest) {
   return guard([&] {
-    *sum = 0;
     Distribution model;
     for (int64_t i = 0; i < rows; ++i) {
       if (targets[i] < 0 || targets[i] >= width)
         fail("token ", targets[i], " is outside 0 to ", width - 1);
       Logits row(logits + i * width, width);
       model.set(row);
-      *sum += model.logNormalizer - row[targets[i]];
+      logProbabilities[i] = row[targets[i]] - model.logNormalizer;
+      likeliest[i] = findToken(row, model.largest);
     }
   });
 }

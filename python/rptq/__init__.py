@@ -5,5 +5,17 @@ from rptq.build import compile, quantize
 from rptq.chat import Chat
 from rptq.evaluate import evaluate
 from rptq.model import Model, Sequence, load
+from rptq.tasks import read_task, run_task
 
-__all__ = ["Chat", "Error", "Model", "Sequence", "compile", "evaluate", "load", "quantize"]
+__all__ = [
+    "Chat",
+    "Error",
+    "Model",
+    "Sequence",
+    "compile",
+    "evaluate",
+    "load",
+    "quantize",
+    "read_task",
+    "run_task",
+]

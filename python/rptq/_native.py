@@ -94,7 +94,7 @@ def runtime() -> ctypes.CDLL:
             "rptq_sampler_open": (c_int, c_float, c_float, c_uint64, _OPENED),
             "rptq_sampler_close": (None, c_void_p),
             "rptq_sample": (c_int, c_void_p, c_void_p, c_int64, POINTER(c_int32)),
-            "rptq_cross_entropy": (c_int, c_void_p, c_void_p, c_int64, c_int64, _NUMBER),
+            "rptq_score": (c_int, c_void_p, c_void_p, c_int64, c_int64, c_void_p, c_void_p),
             "rptq_divergence": (c_int, c_void_p, c_void_p, c_int64, c_int64, _NUMBER),
         },
     )

@@ -9,14 +9,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rptq import build, chat
+from rptq import build, chat, tasks
 from rptq._native import Error
 from rptq.bench import bench
 from rptq.cache import ensure_compiled
 from rptq.describe import describe
 from rptq.evaluate import evaluate
 from rptq.model import DEFAULT_MAX_TOKENS, Model, Sampler, load
-from rptq.report import Report, print_report
+from rptq.printing import Report, print_report
 from rptq.text import read_records
 
 Arguments = argparse.Namespace
@@ -75,6 +75,14 @@ def _chat(args: Arguments) -> None:
 
 
 def _eval(args: Arguments) -> Report:
+    if args.task:
+        if args.against or args.window or args.windows:
+            raise Error("--against, --window and --windows go with --text, not with --task")
+        items = [(name, tasks.read_task(name, file)[: args.limit]) for name, file in args.task]
+        model = load(args.model, threads=args.threads)
+        return {"tasks": [{"name": name} | tasks.run_task(model, each) for name, each in items]}
+    if args.limit:
+        raise Error("--limit goes with --task; for a text, use --windows")
     records = read_records(args.text)
     model = load(args.model, threads=args.threads)
     against = load(args.against, threads=args.threads) if args.against else None
@@ -164,8 +172,18 @@ def _parser() -> argparse.ArgumentParser:
     add("--system", metavar="TEXT", help="the system message")
     generation(add, chat.DEFAULT_MAX_TOKENS)
 
-    add = command(_eval, "MODEL", "measure perplexity, and KL from another model")
-    add("--text", metavar="FILE", required=True, help="UTF-8 text or JSON Lines")
+    add = command(_eval, "MODEL", "measure perplexity and KL on a text, or zero-shot accuracy")
+    either = add.__self__.add_mutually_exclusive_group(required=True).add_argument
+    either("--text", metavar="FILE", help="UTF-8 text or JSON Lines")
+    either(
+        "--task",
+        type=tasks.split_option,
+        nargs="+",
+        action="extend",
+        metavar="NAME=FILE",
+        help=f"JSON Lines of {', '.join(tasks.READERS)}",
+    )
+    count(add, "--limit", 1, None, "the first items of each task to take (default: all)")
     count(add, "--window", 2, None, "tokens in a window (default: the context, up to 2,048)")
     count(add, "--windows", 1, None, "how many to take, evenly spread (default: all)")
     add("--against", metavar="FLOAT_MODEL", help="report the KL divergence from this model")

@@ -2,10 +2,13 @@
 
 import ctypes
 import math
+import statistics
 from collections.abc import Iterable
 
+import numpy as np
+
 from rptq._native import Error, runtime
-from rptq.model import Model
+from rptq.model import Model, score
 from rptq.text import Tokens, encode, join_records
 
 
@@ -39,23 +42,28 @@ def evaluate(
         raise Error(f"the models have {width} and {against.vocabulary_size} logits, so no KL")
     chosen = cut_windows(encode(model.tokenizer, join_records(records)), length, windows)
 
-    entropy = divergence = 0.0
+    entropies, divergence, agreed = [], 0.0, 0
     part = ctypes.c_double()
     for ids in chosen:
         logits = model.logits(ids)
-        data = logits.ctypes.data
-        runtime().rptq_cross_entropy(data, ids[1:].ctypes.data, length - 1, width, part)
-        entropy += part.value
+        # The last position has no target, so its score is dropped.
+        targets = np.roll(ids, -1)
+        scores, likeliest = score(logits, targets)
+        entropies.append(-float(scores[:-1].mean()))
         if against is not None:
             reference = against.logits(ids)
-            runtime().rptq_divergence(reference.ctypes.data, data, length, width, part)
+            runtime().rptq_divergence(
+                reference.ctypes.data, logits.ctypes.data, length, width, part
+            )
             divergence += part.value
+            agreed += int((score(reference, targets)[1] == likeliest).sum())
 
-    report = {
-        "window": length,
-        "windows": len(chosen),
-        "perplexity": math.exp(entropy / (len(chosen) * (length - 1))),
-    }
+    perplexity = math.exp(statistics.fmean(entropies))
+    report = {"window": length, "windows": len(chosen), "perplexity": perplexity}
+    # The tokens of a window are far from independent, so windows are the samples.
+    if len(chosen) > 1:
+        report["standard_error"] = perplexity * statistics.stdev(entropies) / len(chosen) ** 0.5
     if against is not None:
         report["kl"] = divergence / (len(chosen) * length)
+        report["top1_agreement"] = agreed / (len(chosen) * length)
     return report

@@ -14,11 +14,22 @@ from tokenizers import CompiledTokenizer
 from rptq import _native
 from rptq._native import Error, runtime
 from rptq.source import Kind, Source, StrPath, resolve
-from rptq.text import Ids, as_tokens, encode
+from rptq.text import Ids, Tokens, as_tokens, encode
 from rptq.tokenizer import load_tokenizer
 
 Logits = npt.NDArray[np.float32]
 DEFAULT_MAX_TOKENS = 64
+
+
+def score(logits: Logits, targets: Ids) -> tuple[npt.NDArray[np.float64], Tokens]:
+    """For each row of logits, the log-probability of its target, and its likeliest token."""
+    ids = as_tokens(targets)
+    rows = logits[: len(ids)]
+    scores, likeliest = np.empty(len(rows)), np.empty(len(rows), np.int32)
+    runtime().rptq_score(
+        rows.ctypes.data, ids.ctypes.data, *rows.shape, scores.ctypes.data, likeliest.ctypes.data
+    )
+    return scores, likeliest
 
 
 class _Handle:

@@ -2,8 +2,9 @@
 
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -37,24 +38,28 @@ def is_json_lines(path: StrPath) -> bool:
     return Path(path).suffix.lower() in (".jsonl", ".ndjson")
 
 
-def read_records(path: StrPath) -> list[str]:
-    """The texts of a JSON Lines file, or the lines of any other, each with its newline."""
-    lines = list(io.StringIO(read_text(path)))
-    if not is_json_lines(path):
-        return lines
-    records = []
-    for number, line in enumerate(lines, 1):
+def read_json_lines(path: StrPath) -> Iterator[tuple[int, Any]]:
+    """Each record, with the number of its line."""
+    for number, line in enumerate(io.StringIO(read_text(path)), 1):
         if not line.strip():
             continue
         try:
-            record = json.loads(line)
+            yield number, json.loads(line)
         except (ValueError, RecursionError) as error:
             raise Error(f"{path}, line {number}, is not JSON") from error
-        record = record.get("text") if isinstance(record, dict) else record
-        if not isinstance(record, str):
+
+
+def read_records(path: StrPath) -> list[str]:
+    """The texts of a JSON Lines file, or the lines of any other, each with its newline."""
+    if not is_json_lines(path):
+        return list(io.StringIO(read_text(path)))
+    texts = []
+    for number, record in read_json_lines(path):
+        text = record.get("text") if isinstance(record, dict) else record
+        if not isinstance(text, str):
             raise Error(f'{path}, line {number}, is neither a string nor has a "text" that is one')
-        records.append(record)
-    return records
+        texts.append(text)
+    return texts
 
 
 def join_records(records: Iterable[str]) -> str:

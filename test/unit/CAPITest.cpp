@@ -62,10 +62,16 @@ TEST(Sampler, RefusesNaN) {
 TEST(Scoring, MatchesTheFormulas) {
   std::vector<float> p = toLogits({0.5F, 0.5F, 0.9F, 0.1F});
   std::vector<float> q = toLogits({0.25F, 0.75F, 0.9F, 0.1F});
-  std::vector<int32_t> targets = {1, 0};
+  std::vector<int32_t> targets = {0, 0};
+  std::vector<double> scores(2);
+  std::vector<int32_t> likeliest(2);
+  ASSERT_EQ(rptq_score(q.data(), targets.data(), 2, 2, scores.data(),
+                       likeliest.data()),
+            0);
+  EXPECT_NEAR(scores[0], std::log(0.25), 1e-5);
+  EXPECT_NEAR(scores[1], std::log(0.9), 1e-5);
+  EXPECT_EQ(likeliest, (std::vector{1, 0}));
   double sum = 0;
-  ASSERT_EQ(rptq_cross_entropy(q.data(), targets.data(), 2, 2, &sum), 0);
-  EXPECT_NEAR(sum, -std::log(0.75) - std::log(0.9), 1e-5);
   ASSERT_EQ(rptq_divergence(p.data(), q.data(), 2, 2, &sum), 0);
   EXPECT_NEAR(sum, 0.5 * std::log(2) + 0.5 * std::log(2.0 / 3), 1e-5);
 }

@@ -41,8 +41,16 @@ public:
 
   const ModelSignature &getSignature() const { return signature; }
 
-  /// Continues a sequence with the rows of `input`, which must be in range.
-  Matrix run(Matrix input, SequenceHistory &history) const;
+  /// The next rows of a sequence, of which the last `wanted` have their results
+  /// returned.
+  struct Request {
+    SequenceHistory *history;
+    int64_t rows;
+    int64_t wanted;
+  };
+
+  /// `input` has the rows of all requests in turn, which must be in range.
+  Matrix run(Matrix input, ArrayRef<Request> requests) const;
 
 private:
   Interpreter(Model model, ModelSignature signature);

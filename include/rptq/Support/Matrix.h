@@ -45,6 +45,13 @@ public:
     llvm::append_range(elements, other.elements);
   }
 
+  MatrixOf sliceRows(int64_t first, int64_t count) const {
+    MatrixOf result(count, numColumns);
+    llvm::copy(flat().slice(first * numColumns, count * numColumns),
+               result.elements.begin());
+    return result;
+  }
+
   /// The matrix whose row `i` is row `sources[i]` of this one.
   MatrixOf gatherRows(ArrayRef<int32_t> sources) const {
     MatrixOf result(std::ssize(sources), numColumns);

@@ -20,8 +20,9 @@ def _print_table(rows: list[list[str]]) -> None:
 def print_report(report: Report) -> None:
     facts = [[k.replace("_", " "), _show(v)] for k, v in report.items() if not isinstance(v, list)]
     _print_table(facts + [["note", note] for note in report.get("notes", [])])
-    if matrices := report.get("matrices"):
-        columns = ["name", "shape", "clusters", "bits", "true_bits"]
-        heading = [column.replace("_", " ") for column in columns]
-        print()
-        _print_table([heading, *([_show(row[column]) for column in columns] for row in matrices)])
+    for rows in report.values():
+        if isinstance(rows, list) and rows and isinstance(rows[0], dict):
+            columns = list(dict.fromkeys(column for row in rows for column in row))
+            cells = [[_show(row.get(column, "")) for column in columns] for row in rows]
+            print(end="\n" if facts else "")
+            _print_table([[column.replace("_", " ") for column in columns], *cells])
