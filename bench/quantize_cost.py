@@ -10,11 +10,9 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
+from shapes import SHAPES, TOOLS, make_config
 
-QUANTIZE = Path(__file__).resolve().parents[1] / "build/bin/rptq-quantize"
 VOCABULARY = 50272
-# Hidden size, blocks and heads.
-SHAPES = {"125m": (768, 12, 12), "1.3b": (2048, 24, 32), "13b": (5120, 40, 40)}
 
 
 def write_checkpoint(folder: Path, hidden: int, blocks: int, heads: int) -> None:
@@ -46,9 +44,7 @@ def write_checkpoint(folder: Path, hidden: int, blocks: int, heads: int) -> None
         write(f"{block}.safetensors", f"decoder.layers.{block}.", inner)
 
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
-    sizes = {"hidden_size": hidden, "ffn_dim": 4 * hidden, "num_attention_heads": heads}
-    config = {"model_type": "opt", "num_hidden_layers": blocks, **sizes}
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(make_config(hidden, blocks, heads)))
 
 
 def measure(*command: object) -> tuple[float, int]:
@@ -79,7 +75,9 @@ def main() -> None:
         ids = np.random.default_rng(1).integers(VOCABULARY, size=1024 * args.samples)
         np.savetxt(folder / "ids", ids, fmt="%d")
         options = ["--calibration", folder / "ids", "--samples", args.samples]
-        seconds, peak = measure(QUANTIZE, folder / "float", "-o", folder / "dir", *options)
+        seconds, peak = measure(
+            TOOLS / "rptq-quantize", folder / "float", "-o", folder / "dir", *options
+        )
     print(f"{seconds:.0f} s, {peak / 1e9:.2f} GB of anonymous memory")
 
 

@@ -1,12 +1,22 @@
 # Parsing MLIR's headers is most of the time of a build, so every library that
 # uses them shares one precompiled header.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
-add_library(RPTQPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
-target_precompile_headers(RPTQPrecompiled PRIVATE
-  <mlir/Dialect/Func/IR/FuncOps.h>
-  <mlir/IR/BuiltinOps.h>
-  <mlir/IR/PatternMatch.h>
-  <mlir/Pass/PassManager.h>)
+function(rptq_add_precompiled name)
+  add_library(${name} OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+  target_compile_options(${name} PRIVATE ${ARGN})
+  target_precompile_headers(${name} PRIVATE
+    <mlir/Dialect/Func/IR/FuncOps.h>
+    <mlir/IR/BuiltinOps.h>
+    <mlir/IR/PatternMatch.h>
+    <mlir/Pass/PassManager.h>)
+endfunction()
+rptq_add_precompiled(RPTQPrecompiled)
+
+set(RPTQ_MATH_FLAGS -fno-math-errno -fopenmp-simd)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  list(APPEND RPTQ_MATH_FLAGS -fveclib=libmvec)
+endif()
+rptq_add_precompiled(RPTQPrecompiledForMath ${RPTQ_MATH_FLAGS})
 
 # Makes `target` a user of MLIR and of the generated headers.
 function(rptq_use_mlir target)
@@ -27,10 +37,10 @@ endfunction()
 
 # Lets the compiler turn loops over exp() into calls of glibc's vector library.
 function(rptq_vectorize_math target)
-  target_compile_options(${target} PRIVATE -fno-math-errno -fopenmp-simd)
-  # The precompiled header was built with other flags.
-  set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
-  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-    target_compile_options(${target} PRIVATE -fveclib=libmvec)
+  target_compile_options(${target} PRIVATE ${RPTQ_MATH_FLAGS})
+  # A precompiled header suits only the flags that it was built with.
+  get_target_property(precompiled ${target} PRECOMPILE_HEADERS_REUSE_FROM)
+  if(precompiled)
+    target_precompile_headers(${target} REUSE_FROM RPTQPrecompiledForMath)
   endif()
 endfunction()

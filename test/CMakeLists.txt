@@ -5,11 +5,13 @@ add_subdirectory(Fuzz)
 
 find_package(GTest REQUIRED)
 add_executable(rptq-unit-tests
+  unit/BasisTest.cpp
   unit/CAPITest.cpp
   unit/ClusteringTest.cpp
   unit/ExecutorTest.cpp
   unit/FilesTest.cpp
   unit/GPTQTest.cpp
+  unit/GradientTest.cpp
   unit/WeightTest.cpp)
 target_include_directories(rptq-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(rptq-unit-tests

@@ -23,23 +23,28 @@ int main(int argc, char **argv) {
       cl::cat(own));
   cl::opt<Emit> form(
       "emit", cl::init(Emit::Folder),
-      cl::desc("Write the kernels as one file instead"),
+      cl::desc("Write one file instead of a folder"),
       cl::values(clEnumValN(Emit::MLIR, "mlir", "In the vector or gpu dialect"),
                  clEnumValN(Emit::LLVM, "llvm", "As optimized LLVM IR"),
                  clEnumValN(Emit::Assembly, "asm", "As assembly"),
                  clEnumValN(Emit::Assembly, "ptx", "The same, for a GPU"),
-                 clEnumValN(Emit::Cubin, "cubin", "Assembled for a GPU")),
+                 clEnumValN(Emit::Cubin, "cubin", "Assembled for a GPU"),
+                 clEnumValN(Emit::Manifest, "manifest",
+                            "The launches and sizes, as JSON")),
       cl::cat(own));
   cl::opt<bool> noWeights(
       "no-weights",
       cl::desc("Leave the weights out; bench then uses random ones"),
       cl::cat(own));
+  cl::opt<bool> dequantizes(
+      "dequantize-first",
+      cl::desc("Compute products in floats, not in integers"), cl::cat(own));
   llvm::ExitOnError check =
       startTool(argc, argv, "Compiles a model for the runtime\n", own);
 
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   Model model =
       check(Model::read(input.getValue(), &context, weights.getValue()));
-  check(
-      compile(std::move(model), output.getValue(), {target, form, !noWeights}));
+  check(compile(std::move(model), output.getValue(),
+                {target, form, !noWeights, dequantizes}));
 }

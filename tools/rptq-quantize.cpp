@@ -37,10 +37,19 @@ int main(int argc, char **argv) {
       cl::cat(own));
   cl::opt<std::string> output("o", cl::Required, cl::desc("Where to write"),
                               cl::value_desc("DIR"), cl::cat(own));
-  cl::opt<std::string> scheme("scheme", cl::init(defaults.scheme),
-                              cl::desc("w4a8 or w8a8"), cl::cat(own));
-  cl::opt<std::string> recipe("recipe", cl::init(defaults.recipe),
-                              cl::desc("best or paper"), cl::cat(own));
+  cl::opt<std::string> scheme(
+      "scheme", cl::init(defaults.scheme),
+      cl::desc("The bits, as in w4a8, w3a3kv or w4a8,keys=4"), cl::cat(own));
+  cl::opt<std::string> recipe(
+      "recipe", cl::init(defaults.recipe),
+      cl::desc("best, paper, peg, smoothquant or per-tensor"), cl::cat(own));
+  cl::opt<std::string> clusters(
+      "clusters", cl::desc("For paper and peg: R1 to R5's, as in 32,4,4,32,32"),
+      cl::cat(own));
+  cl::opt<std::string> reorders(
+      "reorder",
+      cl::desc("For paper and peg: the sites to reorder, as in 1245, or none"),
+      cl::cat(own));
   cl::list<std::string> files(
       "calibration",
       cl::desc("A file of token ids; with none, the model writes its own text"),
@@ -53,17 +62,20 @@ int main(int argc, char **argv) {
   llvm::ExitOnError check =
       startTool(argc, argv, "Quantizes a checkpoint\n", own);
 
+  // A copy, since linking resets every option.
+  QuantizeOptions options = {.scheme = scheme,
+                             .recipe = recipe,
+                             .clusters = clusters,
+                             .reorders = reorders,
+                             .samples = samples,
+                             .seed = seed};
   if (llvm::sys::fs::is_regular_file(input)) {
-    if (recipe != defaults.recipe)
-      check(
-          makeError("the '{0}' recipe needs a checkpoint", recipe.getValue()));
-    check(quantizeShapes(input.getValue(), output.getValue(), scheme));
+    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+    check(check(quantizeShapes(input.getValue(), options, &context))
+              .writeFile(output.getValue()));
     return 0;
   }
 
-  // A copy, since linking resets every option.
-  QuantizeOptions options = {
-      .scheme = scheme, .recipe = recipe, .samples = samples, .seed = seed};
   for (const std::string &file : files)
     options.texts.push_back(check(readTokens(file)));
   options.notify = [](const char *line) { llvm::errs() << line << '\n'; };

@@ -28,6 +28,10 @@ typedef int (*rptq_progress)(void *context, const char *stage, double done,
 typedef struct rptq_quantize_options {
   const char *scheme;
   const char *recipe;
+  /// As `--clusters` and `--reorder` of `rptq quantize`; null for the recipe's
+  /// own.
+  const char *clusters;
+  const char *reorders;
   /// With no texts, the model writes its own.
   const rptq_text *texts;
   int64_t text_count;
@@ -45,8 +49,16 @@ typedef struct rptq_quantize_options {
 int rptq_quantize(const char *checkpoint, const char *output,
                   const rptq_quantize_options *options);
 
-/// Compiles a quantized folder or an IR file into the folder `output`.
-int rptq_compile(const char *input, const char *output, const char *target);
+/// Compiles a quantized folder or an IR file into the folder `output`. Unless
+/// `dequantize_first` is 0, products are computed in floats, not in integers.
+int rptq_compile(const char *input, const char *output, const char *target,
+                 int dequantize_first);
+
+/// Writes to the file `output` the manifest that compiling would give, which
+/// has the sizes of weights, cache and activations. It reads no weights. With
+/// `options`, `input` is a checkpoint or its config, to be quantized so.
+int rptq_plan(const char *input, const char *output, const char *target,
+              const rptq_quantize_options *options);
 
 /// Opens a checkpoint, a quantized folder or an IR file in the interpreter,
 /// which is slow and exact. The model is used as a compiled one is.

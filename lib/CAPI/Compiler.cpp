@@ -24,13 +24,19 @@ static T check(Expected<T> value) {
   return std::move(*value);
 }
 
+static QuantizeOptions convert(const rptq_quantize_options &options) {
+  return {.scheme = options.scheme,
+          .recipe = options.recipe,
+          .clusters = StringRef(options.clusters).str(),
+          .reorders = StringRef(options.reorders).str(),
+          .samples = options.samples,
+          .seed = options.seed};
+}
+
 int rptq_quantize(const char *checkpoint, const char *output,
                   const rptq_quantize_options *options) {
   return guard([&] {
-    QuantizeOptions converted = {.scheme = options->scheme,
-                                 .recipe = options->recipe,
-                                 .samples = options->samples,
-                                 .seed = options->seed};
+    QuantizeOptions converted = convert(*options);
     for (const rptq_text &text : ArrayRef(options->texts, options->text_count))
       converted.texts.emplace_back(text.tokens, text.tokens + text.length);
     if (options->progress)
@@ -41,10 +47,24 @@ int rptq_quantize(const char *checkpoint, const char *output,
   });
 }
 
-int rptq_compile(const char *input, const char *output, const char *target) {
+int rptq_compile(const char *input, const char *output, const char *target,
+                 int dequantizeFirst) {
   return guard([&] {
     MLIRContext context(MLIRContext::Threading::DISABLED);
-    check(compile(check(Model::read(input, &context)), output, {target}));
+    check(
+        compile(check(Model::read(input, &context)), output,
+                {.target = target, .dequantizesFirst = dequantizeFirst != 0}));
+  });
+}
+
+int rptq_plan(const char *input, const char *output, const char *target,
+              const rptq_quantize_options *options) {
+  return guard([&] {
+    MLIRContext context(MLIRContext::Threading::DISABLED);
+    Model model =
+        check(options ? quantizeShapes(input, convert(*options), &context)
+                      : Model::read(input, &context));
+    check(compile(std::move(model), output, {target, Emit::Manifest}));
   });
 }
 
@@ -103,11 +123,9 @@ int rptq_interpreter_open(const char *path, rptq_model **model) {
     Model source = check(isCheckpoint(path) ? importCheckpoint(path, &*context)
                                             : Model::read(path, &*context));
     // Ops pair columns as they lie, so wrong orders would be a wrong model.
-    PassManager pm(&*context);
-    pm.addNestedPass<func::FuncOp>(createVerifyOrdersPass());
-    check(
-        captureDiagnostics(&*context, [&] { return pm.run(*source.module); }));
-
+    check(runPipeline(*source.module, [](OpPassManager &pm) {
+      pm.addNestedPass<func::FuncOp>(createVerifyOrdersPass());
+    }));
     Interpreter interpreter = check(Interpreter::create(std::move(source)));
     ModelSignature signature = interpreter.getSignature();
     *model = new rptq_model{std::make_shared<InterpretedEngine>(

@@ -7,6 +7,7 @@ add_rptq_library(RPTQCodegenCommon
   Common/Kernel.cpp
   Common/Linear.cpp
   Common/Math.cpp
+  Common/Packing.cpp
   Common/PanelLayout.cpp
   Common/Plan.cpp
   Common/Program.cpp

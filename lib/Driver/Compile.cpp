@@ -3,14 +3,16 @@
 #include "rptq/Driver/Compile.h"
 
 #include "Toolchain.h"
+#include "rptq/Dialect/RPTQ/Transforms/Passes.h"
 #include "rptq/Driver/Pipelines.h"
 #include "rptq/Runtime/ManifestJson.h"
+#include "rptq/Support/Json.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
 
-static Error runPipeline(ModuleOp module,
-                         function_ref<void(OpPassManager &)> build) {
+Error rptq::runPipeline(ModuleOp module,
+                        function_ref<void(OpPassManager &)> build) {
   PassManager pm(module.getContext());
   build(pm);
   return captureDiagnostics(module.getContext(),
@@ -27,6 +29,16 @@ static Error writeKernels(ModuleOp kernels, const Toolchain &toolchain,
   if (!bytes)
     return bytes.takeError();
   return writeFile(output, [&](raw_ostream &os) { os << *bytes; });
+}
+
+static Json toJson(const rptq_runtime::Manifest &manifest) {
+  Json json = manifest;
+  json["format"] = rptq_runtime::kCompiledFormat;
+  json["version"] = rptq_runtime::kCompiledVersion;
+  // These turn the sizes of a page and of a step into those of a run.
+  json["pageTokens"] = rptq_runtime::kPageTokens;
+  json["stepRows"] = rptq_runtime::kMaxStepRows;
+  return json;
 }
 
 static Error fillFolder(const Path &folder, const Model &model,
@@ -48,11 +60,9 @@ static Error fillFolder(const Path &folder, const Model &model,
             writeConstants(Space::Weights, rptq_runtime::kWeightsFile))
       return error;
 
-  nlohmann::json json = program.manifest;
-  json["format"] = rptq_runtime::kCompiledFormat;
-  json["version"] = rptq_runtime::kCompiledVersion;
-  json["checksum"] = rptq_runtime::getChecksum(program.manifest, folder);
-  return model.finishFolder(folder, std::move(json));
+  return model.finishFolder(folder, toJson(program.manifest), [&](Json &whole) {
+    whole["checksum"] = rptq_runtime::getChecksum(whole, folder);
+  });
 }
 
 Error rptq::compile(Model model, const Path &output,
@@ -61,21 +71,27 @@ Error rptq::compile(Model model, const Path &output,
       Toolchain::get(options.target);
   if (!toolchain)
     return toolchain.takeError();
-  MLIRContext *context = model.module->getContext();
-  if (Error error = captureDiagnostics(context, [&] {
-        return LogicalResult(ModelSignature::get(*model.module));
-      }))
+  if (Error error = model.getSignature().takeError())
     return error;
-  if (Error error = runPipeline(*model.module, buildFusePipeline))
+  if (Error error = runPipeline(*model.module, [&](OpPassManager &pm) {
+        if (options.dequantizesFirst)
+          pm.addNestedPass<func::FuncOp>(createDequantizeFirstPass());
+        buildFusePipeline(pm);
+      }))
     return error;
 
   OwningOpRef<ModuleOp> kernels = model.module->clone();
   if (Error error = runPipeline(*kernels, [&](OpPassManager &pm) {
         (*toolchain)->addKernelPasses(pm);
-        if (options.form != Emit::MLIR)
+        if (options.form != Emit::MLIR && options.form != Emit::Manifest)
           (*toolchain)->addLoweringPasses(pm);
       }))
     return error;
+  if (options.form == Emit::Manifest)
+    return writeFile(output, [&](raw_ostream &os) {
+      Program program = (*toolchain)->plan(*model.module);
+      os << model.describe(toJson(program.manifest)).dump() << '\n';
+    });
   if (options.form != Emit::Folder)
     return writeKernels(*kernels, **toolchain, options.form, output);
 

@@ -26,6 +26,7 @@ void rptq::buildFusePipeline(OpPassManager &pm) {
   OpPassManager &function = pm.nest<func::FuncOp>();
   function.addPass(createFuseReorderPass());
   function.addPass(createVerifyOrdersPass());
+  function.addPass(createDequantizeFirstPass({.onlyIfNeeded = true}));
   function.addPass(createCSEPass());
   function.addPass(createFuseEpiloguesPass());
 }

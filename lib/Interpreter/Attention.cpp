@@ -41,7 +41,8 @@ static void roundProbabilities(MutableArrayRef<float> probabilities,
   }
 }
 
-/// `g` of the op's description, up to a factor, which does not matter.
+/// `g` of the op's description, up to a factor, which does not matter. In a
+/// dynamic or fitted cluster, the largest code is always used.
 static std::vector<float> getValueGains(QuantizedType type,
                                         ConstBlock2D values) {
   if (type.isStatic())
@@ -53,47 +54,101 @@ static std::vector<float> getValueGains(QuantizedType type,
   return gains;
 }
 
-static void attendInHead(AttentionOp op, ConstBlock2D queries,
-                         ConstBlock2D keys, ConstBlock2D values,
-                         Block2D result) {
-  QuantizedType quantized = getQuantization(op.getValue().getType());
-  std::vector<float> gains;
-  if (quantized)
-    gains = getValueGains(quantized, values);
-
+/// Passes `use` the probabilities of each band of queries, with a column for
+/// each key that its last query sees.
+static void forEachBand(AttentionOp op, ConstBlock2D queries, ConstBlock2D keys,
+                        function_ref<void(int64_t first, Matrix &)> use) {
   int64_t size = queries.columns;
   for (int64_t first = 0; first < queries.rows; first += kQueryBand) {
     int64_t rows = std::min(kQueryBand, queries.rows - first);
     int64_t position = keys.rows - queries.rows + first;
-    int64_t visible = position + rows;
-    Matrix scores(rows, visible);
+    Matrix scores(rows, position + rows);
     multiply(queries.block(first, 0, rows, size),
-             keys.block(0, 0, visible, size).transposed(), view(scores),
-             op.getScale().convertToFloat());
+             keys.block(0, 0, scores.columns(), size).transposed(),
+             view(scores), op.getScale().convertToFloat());
     for (int64_t i = 0; i < rows; ++i) {
-      MutableArrayRef<float> row = scores.row(i).take_front(position + i + 1);
-      softmax(row);
-      if (quantized)
-        roundProbabilities(row, gains);
-      llvm::fill(scores.row(i).drop_front(row.size()), 0);
+      softmax(scores.row(i).take_front(position + i + 1));
+      llvm::fill(scores.row(i).drop_front(position + i + 1), 0);
     }
-    multiply(view(scores), values.block(0, 0, visible, size),
-             result.block(first, 0, rows, size));
+    use(first, scores);
   }
+}
+
+static auto getHead(AttentionOp op, auto &rows, int64_t head) {
+  return view(rows).block(0, head * op.getHeadSize(), rows.rows(),
+                          op.getHeadSize());
+}
+
+static auto getRows(auto block, int64_t first, int64_t count) {
+  return block.block(first, 0, count, block.columns);
 }
 
 Matrix rptq::attend(AttentionOp op, const Matrix &queries,
                     const SequenceHistory::KeysAndValues &history) {
   Matrix result(queries.rows(), queries.columns());
-  int64_t size = op.getHeadSize();
   llvm::parallelFor(0, op.getHeads(), [&](int64_t head) {
-    auto slice = [&](auto all, int64_t index) {
-      return all.block(0, index * size, all.rows, size);
-    };
-    int64_t shared = head / op.getGroupSize();
-    attendInHead(
-        op, slice(view(queries), head), slice(view(history.keys), shared),
-        slice(view(history.values), shared), slice(view(result), head));
+    ConstBlock2D keys = getHead(op, history.keys, head / op.getGroupSize());
+    ConstBlock2D values = getHead(op, history.values, head / op.getGroupSize());
+    std::vector<float> gains;
+    if (getQuantization(op.getQuery().getType()))
+      gains = getValueGains(getQuantization(op.getValue().getType()), values);
+    forEachBand(
+        op, getHead(op, queries, head), keys, [&](int64_t first, Matrix &p) {
+          for (int64_t i = 0; i < p.rows() && !gains.empty(); ++i)
+            roundProbabilities(p.row(i).drop_back(p.rows() - 1 - i), gains);
+          multiply(view(p), getRows(values, 0, p.columns()),
+                   getRows(getHead(op, result, head), first, p.rows()));
+        });
   });
   return result;
+}
+
+/// Turns the gradient of softmax's result into that of its input.
+static void backpropagateSoftmax(ArrayRef<float> probabilities,
+                                 MutableArrayRef<float> gradient) {
+  float mean = 0;
+#pragma omp simd reduction(+ : mean)
+  for (size_t j = 0; j < gradient.size(); ++j)
+    mean += probabilities[j] * gradient[j];
+  // Below this, products are denormal and slow, and too small to matter.
+  constexpr float kLeastProbability = 1e-12F;
+  for (size_t j = 0; j < gradient.size(); ++j)
+    gradient[j] =
+        (probabilities[j] < kLeastProbability ? 0 : probabilities[j]) *
+        (gradient[j] - mean);
+}
+
+std::array<Matrix, 3> rptq::backpropagateAttention(AttentionOp op,
+                                                   const Matrix &queries,
+                                                   const Matrix &keys,
+                                                   const Matrix &values,
+                                                   const Matrix &gradient) {
+  Matrix toQueries(queries.rows(), queries.columns());
+  Matrix toKeys(keys.rows(), keys.columns());
+  Matrix toValues(values.rows(), values.columns());
+  float scale = op.getScale().convertToFloat();
+  auto addHead = [&](int64_t head, int64_t shared) {
+    ConstBlock2D q = getHead(op, queries, head);
+    ConstBlock2D k = getHead(op, keys, shared);
+    forEachBand(op, q, k, [&](int64_t first, Matrix &p) {
+      auto band = [&](auto block) { return getRows(block, first, p.rows()); };
+      auto seen = [&](auto block) { return getRows(block, 0, p.columns()); };
+      ConstBlock2D g = band(getHead(op, gradient, head));
+      Matrix toScores =
+          multiply(g, seen(getHead(op, values, shared)).transposed());
+      for (int64_t i = 0; i < p.rows(); ++i)
+        backpropagateSoftmax(p.row(i), toScores.row(i));
+      multiply(view(p).transposed(), g, seen(getHead(op, toValues, shared)), 1,
+               1);
+      multiply(view(toScores), seen(k), band(getHead(op, toQueries, head)),
+               scale);
+      multiply(view(toScores).transposed(), band(q),
+               seen(getHead(op, toKeys, shared)), scale, 1);
+    });
+  };
+  llvm::parallelFor(0, keys.columns() / op.getHeadSize(), [&](int64_t shared) {
+    for (int64_t member : llvm::seq(op.getGroupSize()))
+      addHead(shared * op.getGroupSize() + member, shared);
+  });
+  return {std::move(toQueries), std::move(toKeys), std::move(toValues)};
 }

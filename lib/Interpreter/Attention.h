@@ -11,6 +11,14 @@ namespace mlir::rptq {
 Matrix attend(AttentionOp op, const Matrix &queries,
               const SequenceHistory::KeysAndValues &history);
 
+/// The gradients of a whole sequence's float queries, keys and values, given
+/// that of its result.
+std::array<Matrix, 3> backpropagateAttention(AttentionOp op,
+                                             const Matrix &queries,
+                                             const Matrix &keys,
+                                             const Matrix &values,
+                                             const Matrix &gradient);
+
 } // namespace mlir::rptq
 
 #endif // RPTQ_LIB_INTERPRETER_ATTENTION_H

@@ -84,6 +84,35 @@ static void normalize(Row row, ArrayRef<float> weight, ArrayRef<float> bias,
     row[j] = static_cast<float>((row[j] - mean) * scale) * weight[j] + bias[j];
 }
 
+void rptq::applyHadamard(Row row, size_t size) {
+  for (size_t half = 1; half < size; half *= 2)
+    for (size_t first = 0; first < row.size(); first += 2 * half)
+      for (size_t i = first; i < first + half; ++i)
+        std::tie(row[i], row[i + half]) =
+            std::pair(row[i] + row[i + half], row[i] - row[i + half]);
+  float norm = 1 / std::sqrt(static_cast<float>(size));
+  for (float &value : row)
+    value *= norm;
+}
+
+/// Returns the scale.
+static float roundToFittedCodes(QuantizedType type, Row cluster, float range) {
+  auto maxCode = static_cast<float>(type.getMaxCode());
+  float steps = QuantizedType::getFittedSteps(type.getBits());
+  float squares = 0;
+  float products = 0;
+#pragma omp simd reduction(+ : squares, products)
+  for (float &x : cluster) {
+    float t = x * (steps / range);
+    x = std::min(std::max(2 * std::floor(t) + 1, -maxCode), maxCode);
+    squares += t * t;
+    products += t * x;
+  }
+  return range / steps *
+         ((squares + QuantizedType::kMinRange) /
+          (products + QuantizedType::kMinRange));
+}
+
 /// Replaces each element by what its code stands for.
 static void roundRow(QuantizedType type, Row row) {
   auto maxCode = static_cast<float>(type.getMaxCode());
@@ -99,6 +128,12 @@ static void roundRow(QuantizedType type, Row row) {
       continue;
     }
     float range = std::max(getMagnitude(cluster), QuantizedType::kMinRange);
+    if (type.getScaling() == Scaling::Fitted) {
+      float scale = roundToFittedCodes(type, cluster, range);
+      for (float &x : cluster)
+        x *= scale;
+      continue;
+    }
     for (float &x : cluster)
       x = std::nearbyint(x * (maxCode / range)) * (range / maxCode);
   }
@@ -126,6 +161,13 @@ struct Evaluator {
 
   Matrix operator()(QuantizeOp op) const { return lookUp(op.getInput()); }
   Matrix operator()(DequantizeOp op) const { return lookUp(op.getInput()); }
+
+  Matrix operator()(HadamardOp op) const {
+    Matrix result = lookUp(op.getInput());
+    forEachRow(result,
+               [&](Row row, int64_t) { applyHadamard(row, op.getSize()); });
+    return result;
+  }
 
   Matrix operator()(PositionsOp) const {
     return toIndexColumn(llvm::to_vector(
@@ -184,8 +226,15 @@ struct Evaluator {
     // Anything past the length was cut from the sequence.
     seen.keys.truncate(history.length);
     seen.values.truncate(history.length);
-    seen.keys.appendRows(lookUp(op.getKey()));
-    seen.values.appendRows(lookUp(op.getValue()));
+    auto append = [&](Matrix &cache, Value operand) {
+      const Matrix &added = lookUp(operand);
+      cache.appendRows(added);
+      if (op.getBf16() && isFloatRows(operand.getType()))
+        for (float &x : cache.flat().take_back(added.flat().size()))
+          x = roundToBFloat16(x);
+    };
+    append(seen.keys, op.getKey());
+    append(seen.values, op.getValue());
     return attend(op, lookUp(op.getQuery()), seen);
   }
 
@@ -213,7 +262,8 @@ Matrix rptq::evaluate(Operation *op, function_ref<const Matrix &(Value)> lookUp,
       TypeSwitch<Operation *, Matrix>(op)
           .Case<ReorderOp, QuantizeOp, DequantizeOp, PositionsOp, EmbeddingOp,
                 LayerNormOp, LinearOp, AttentionOp, ActivationOp, AddOp,
-                MultiplyOp, RopeOp>(Evaluator{lookUp, rows, history})
+                MultiplyOp, RopeOp, HadamardOp>(
+              Evaluator{lookUp, rows, history})
           .DefaultUnreachable("not an op that computes");
   if (QuantizedType type = getQuantization(op->getResult(0).getType()))
     forEachRow(result, [&](Row row, int64_t) { roundRow(type, row); });

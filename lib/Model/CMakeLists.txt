@@ -1,4 +1,5 @@
 add_rptq_library(RPTQModel
   Model.cpp
+  Tensors.cpp
   Weight.cpp
   LINK RPTQDialect RPTQSupport)

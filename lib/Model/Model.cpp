@@ -2,6 +2,7 @@
 
 #include "rptq/Model/Model.h"
 
+#include "Tensors.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "rptq/Model/Weight.h"
@@ -17,6 +18,7 @@ using namespace mlir::rptq;
 static constexpr const char *kFormat = "rptq-quantized-model";
 static constexpr int kFormatVersion = 1;
 static constexpr const char *kIRFile = "model.mlir";
+static constexpr const char *kRecordFile = "calibration.json";
 static constexpr std::array kTokenizerFiles = {
     "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
     "chat_template.jinja"};
@@ -139,13 +141,19 @@ Error Model::writeFolder(const Path &path, const Path &staging) {
       [&](const Path &folder) {
         if (Error error = writeFile(folder / kIRFile))
           return error;
+        if (record)
+          if (Error error =
+                  rptq::writeFile(folder / kRecordFile, [&](raw_ostream &os) {
+                    os << record->dump() << '\n';
+                  }))
+            return error;
         return finishFolder(folder,
                             {{"format", kFormat}, {"version", kFormatVersion}});
       },
       staging);
 }
 
-Expected<ModelSignature> Model::verify() const {
+Expected<ModelSignature> Model::getSignature() const {
   ModelSignature signature;
   if (Error error = captureDiagnostics(module.get().getContext(), [&] {
         FailureOr<ModelSignature> found = ModelSignature::get(*module);
@@ -153,26 +161,27 @@ Expected<ModelSignature> Model::verify() const {
         return LogicalResult(found);
       }))
     return error;
+  return signature;
+}
+
+Expected<ModelSignature> Model::verify() const {
+  Expected<ModelSignature> signature = getSignature();
+  if (!signature)
+    return signature;
   if (Error error = verifyWeights(*module, weights))
     return error;
   return signature;
 }
 
-static Json describeMatrices(ModuleOp module) {
-  Json matrices = Json::array();
-  module.walk([&](ParameterOp op) {
-    if (!isMatrix(op.getType()))
-      return;
-    QuantizedType type = getQuantization(op.getType());
-    matrices.push_back({{"name", op.getName()},
-                        {"shape", op.getType().getShape().vec()},
-                        {"bits", type ? type.getBits() : 32},
-                        {"clusters", type ? type.getNumClusters() : 0}});
-  });
-  return matrices;
+Json Model::describe(Json manifest) const {
+  if (provenance)
+    manifest["quantization"] = *provenance;
+  manifest.update(describeTensors(*ModelSignature::get(*module)));
+  return manifest;
 }
 
-Error Model::finishFolder(const Path &folder, Json manifest) const {
+Error Model::finishFolder(const Path &folder, Json manifest,
+                          function_ref<void(Json &)> seal) const {
   auto names = llvm::to_vector(kTokenizerFiles);
   if (!pathExists(sourceFolder / kTokenizerFiles.front()))
     llvm::append_range(names, kVocabularyFiles);
@@ -181,14 +190,18 @@ Error Model::finishFolder(const Path &folder, Json manifest) const {
       if (Error error = copyFile(sourceFolder / name, folder / name))
         return error;
 
-  if (provenance)
-    manifest["quantization"] = *provenance;
-  manifest["matrices"] = describeMatrices(*module);
+  manifest = describe(std::move(manifest));
   std::set<std::string> files;
   for (const auto &entry : std::filesystem::directory_iterator(folder))
     files.insert(entry.path().filename());
   manifest["files"] = files;
+  // Names that are not UTF-8 are mended first, so that the seal is of what is
+  // read back.
+  manifest = Json::parse(
+      manifest.dump(-1, ' ', false, Json::error_handler_t::replace));
+  if (seal)
+    seal(manifest);
   return rptq::writeFile(folder / "manifest.json", [&](raw_ostream &os) {
-    os << manifest.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+    os << manifest.dump() << '\n';
   });
 }

@@ -139,8 +139,7 @@ void Weight::write(StringRef name, TensorStore &store) const {
   PartNames parts(name);
   store[parts.codes] =
       LazyTensor::of(packBits(natural.codes, quantized.getBits()));
-  store[parts.scales] = LazyTensor::of({scales.rows(), scales.columns()},
-                                       std::move(natural.scales));
+  store[parts.scales] = LazyTensor::of(std::move(natural.scales));
   store[parts.scales].dtype = "BF16";
   store[parts.zeroPoints] = LazyTensor::of(std::move(natural.zeroPoints));
 }

@@ -2,87 +2,52 @@
 
 #include "Balance.h"
 
+#include "Basis.h"
 #include "Statistics.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
 
-using Row = MutableArrayRef<float>;
-
-/// Applies the orthonormal Walsh-Hadamard transform to each run of `size`
-/// elements, which is a power of two.
-static void rotate(Row row, size_t size) {
-  for (size_t half = 1; half < size; half *= 2)
-    for (size_t first = 0; first < row.size(); first += 2 * half)
-      for (size_t i = first; i < first + half; ++i)
-        std::tie(row[i], row[i + half]) =
-            std::pair(row[i] + row[i + half], row[i] - row[i + half]);
-  float norm = 1 / std::sqrt(static_cast<float>(size));
-  for (float &value : row)
-    value *= norm;
-}
-
-/// A figure for each channel of the key or value of `op`, for each of its
-/// query.
-static SmallVector<double> spread(AttentionOp op, ArrayRef<double> figures) {
-  return llvm::map_to_vector(
-      llvm::seq(getNumChannels(op.getType())),
-      [&](int64_t channel) { return figures[getSharedChannel(op, channel)]; });
-}
-
 namespace {
-/// A change of basis: each channel is scaled, and then each run is rotated.
-struct Basis {
-  Matrix operator()(Matrix rows) const {
-    for (int64_t i = 0; i < rows.rows(); ++i) {
-      for (auto [value, scale] : llvm::zip_equal(rows.row(i), scales))
-        value *= static_cast<float>(scale);
-      rotate(rows.row(i), runSize);
-    }
-    return rows;
-  }
-
-  /// The basis whose vectors have the same dot products with this one's.
-  Basis getDual() const {
-    return {llvm::map_to_vector(scales, [](double s) { return 1 / s; }),
-            runSize};
-  }
-
-  /// This basis of the key or value of `op`, for its query or result.
-  Basis repeatForGroups(AttentionOp op) const {
-    return {spread(op, scales), runSize};
-  }
-
-  SmallVector<double> scales;
-  size_t runSize;
-};
-
-/// Edits parameters. Each edit is applied whenever the parameter is loaded.
 struct Editor {
-  void edit(Value parameter, std::function<Matrix(Matrix)> change) const {
-    LazyTensor &tensor = weights.at(getParameterName(parameter));
+  Matrix load(Value parameter) const {
+    return weights.at(getParameterName(parameter)).loadFloats();
+  }
+  Matrix load(Operation *op, Finding finding) const {
+    return weights.at(getFindingName(op, finding)).loadFloats();
+  }
+
+  void edit(const std::string &name,
+            std::function<Matrix(Matrix)> change) const {
+    LazyTensor &tensor = weights.at(name);
     tensor.dtype = "F32";
     tensor.loadFloats = [load = tensor.loadFloats, change = std::move(change)] {
       return change(load());
     };
   }
 
-  void subtract(Value bias, const std::vector<double> &mean) const {
-    edit(bias, [mean](Matrix values) {
-      for (auto [value, part] : llvm::zip_equal(values.flat(), mean))
-        value = static_cast<float>(value - part);
+  void edit(Value parameter, std::function<Matrix(Matrix)> change) const {
+    edit(getParameterName(parameter), std::move(change));
+  }
+
+  /// Combines each element with the figure of its column.
+  void combine(Value parameter, const Figures &figures, auto function) const {
+    edit(parameter, [=](Matrix values) {
+      for (int64_t i = 0; i < values.rows(); ++i)
+        std::ranges::transform(values.row(i), figures, values.row(i).begin(),
+                               function);
       return values;
     });
   }
 
   /// Makes up for `mean` having been taken from the input of `op`.
   void restore(LinearOp op, ArrayRef<double> mean) const {
-    Matrix weight = weights.at(getParameterName(op.getWeight())).loadFloats();
-    std::vector<double> change(weight.rows());
+    Matrix weight = load(op.getWeight());
+    Figures change(weight.rows());
     for (int64_t i = 0; i < weight.rows(); ++i)
       for (int64_t j = 0; j < weight.columns(); ++j)
-        change[i] -= weight(i, j) * mean[j];
-    subtract(op.getBias(), change);
+        change[i] += weight(i, j) * mean[j];
+    combine(op.getBias(), change, std::plus());
   }
 
   void changeResultBasis(LinearOp op, const Basis &basis) const {
@@ -90,106 +55,194 @@ struct Editor {
     edit(op.getWeight(), [basis](const Matrix &weight) {
       return basis(weight.transposed()).transposed();
     });
+    edit(getFindingName(op, Finding::Fisher),
+         std::bind_front(&Basis::convertFisher, basis));
+  }
+
+  /// Divides the result of `op`, and multiplies the columns that read it.
+  void moveScales(LayerNormOp op, const Figures &scales) const {
+    combine(op.getWeight(), scales, std::divides());
+    combine(op.getBias(), scales, std::divides());
+    for (Operation *user : op->getUsers())
+      combine(cast<LinearOp>(user).getWeight(), scales, std::multiplies());
   }
 
   TensorStore &weights;
 };
+
+/// Of a key or value, with each token counted by how much its errors are felt.
+/// The first token often draws most of the attention, and so ends up near zero,
+/// where a scale of its own makes its error small.
+struct HeadMoments {
+  HeadMoments(Value value, const Editor &editor)
+      : fisher(editor.load(value.getDefiningOp(), Finding::Fisher)),
+        mean(fisher.rows()), spread(fisher) {
+    Matrix scatter = editor.load(value.getDefiningOp(), Finding::Scatter);
+    int64_t size = spread.columns();
+    for (int64_t i = 0; i < spread.rows(); ++i) {
+      ArrayRef<float> row = scatter.row(i + i / size);
+      ArrayRef<float> sums = scatter.row((i / size + 1) * (size + 1) - 1);
+      mean[i] = sums.back() > 0 ? row.back() / sums.back() : 0;
+      for (int64_t j = 0; j < size; ++j)
+        spread(i, j) = static_cast<float>(row[j] - mean[i] * sums[j]);
+    }
+  }
+
+  DiagonalBlocks fisher;
+  Figures mean;
+  DiagonalBlocks spread;
+};
 } // namespace
 
-static ChannelMoments measure(const Stream &stream, Value value) {
-  return {stream[value], getNumChannels(value.getType())};
+/// `(above / below) ^ exponent`. Each figure is first kept near the average of
+/// its run, so that a channel that the samples never moved is not blown up.
+static Figures getRatios(Figures above, Figures below, double exponent,
+                         size_t run) {
+  for (MutableArrayRef<double> figures :
+       {MutableArrayRef(above), MutableArrayRef(below)}) {
+    for (; !figures.empty(); figures = figures.drop_front(run)) {
+      double average =
+          llvm::sum_of(figures.take_front(run)) / static_cast<double>(run);
+      for (double &figure : figures.take_front(run))
+        figure = average > 0 ? std::max(figure / average, 1e-4) : 1;
+    }
+  }
+  for (auto [ratio, divisor] : llvm::zip_equal(above, below))
+    ratio = std::pow(ratio / divisor, exponent);
+  return above;
 }
 
-/// norm(x) => norm(x) - mean, with the mean moved into the next biases.
-static void centre(LayerNormOp op, const Stream &stream, const Editor &editor) {
-  if (!llvm::all_of(op->getUsers(), llvm::IsaPred<LinearOp>))
+/// What to divide each channel of the result of `op` by, and to multiply the
+/// columns that read it by. A column's error is felt in proportion to its
+/// channel's variance, and its size widens the steps of all columns.
+static Figures findColumnScales(Operation *op, const Editor &editor) {
+  Figures variance = Moments(op, editor.weights).variance;
+  Figures sizes(variance.size());
+  for (Operation *user : op->getUsers())
+    addColumnSizes(cast<LinearOp>(user), editor.weights, sizes);
+  return getRatios(variance, sizes, 0.25, sizes.size());
+}
+
+/// A norm's result can be changed if only linear layers read it. It can be
+/// scaled unless one is the head, whose table the lookup may share.
+static bool canShift(LayerNormOp op) {
+  return llvm::all_of(op->getUsers(), llvm::IsaPred<LinearOp>);
+}
+
+static bool canScale(LayerNormOp op) {
+  return canShift(op) && llvm::none_of(op->getUsers(), isHead);
+}
+
+static void balanceNorm(LayerNormOp op, const Editor &editor) {
+  if (!canShift(op))
     return;
-  std::vector<double> mean = measure(stream, op).mean;
-  editor.subtract(op.getBias(), mean);
+  Figures mean = Moments(op, editor.weights).mean;
+  editor.combine(op.getBias(), mean, std::minus());
   for (Operation *user : op->getUsers())
     editor.restore(cast<LinearOp>(user), mean);
+  if (canScale(op))
+    editor.moveScales(op, findColumnScales(op, editor));
 }
 
-/// The square roots of the channels' sizes. Each is kept near the average, so
-/// that a channel that the samples never moved is not blown up.
-static SmallVector<double> getRootSizes(ArrayRef<double> meanSquares) {
-  double average =
-      llvm::sum_of(meanSquares) / static_cast<double>(meanSquares.size());
-  return llvm::map_to_vector(meanSquares, [&](double square) {
-    return average > 0 ? std::pow(std::max(square / average, 1e-4), 0.25) : 1;
-  });
-}
-
-/// The largest power of two that divides a head.
-static size_t getRunSize(AttentionOp op) {
-  return size_t{1} << llvm::countr_zero<size_t>(op.getHeadSize());
-}
-
-/// Gives both channels of each of RoPE's pairs their mean figure.
-static void sharePairs(MutableArrayRef<double> figures, size_t pairs) {
-  for (size_t head = 0; head < figures.size(); head += 2 * pairs)
-    for (size_t i = head; i < head + pairs; ++i)
-      figures[i] = figures[i + pairs] = (figures[i] + figures[i + pairs]) / 2;
-}
-
-static void balanceScores(AttentionOp op, const Stream &stream,
+/// A scale passes through a gate or a ReLU, but through no other activation.
+static void balanceHidden(Operation *op, Value linearPart,
                           const Editor &editor) {
-  ChannelMoments q = measure(stream, op.getQuery());
-  ChannelMoments k = measure(stream, op.getKey());
-  for (auto [square, mean] : llvm::zip_equal(q.variance, q.mean))
-    square += mean * mean;
-  std::vector<double> querySquares =
-      poolGroups<double>(op, q.variance, std::plus());
+  auto producer = linearPart.getDefiningOp<LinearOp>();
+  auto reader = dyn_cast<LinearOp>(*op->user_begin());
+  if (!producer || !reader)
+    return;
+  Figures scales = findColumnScales(op, editor);
+  editor.combine(reader.getWeight(), scales, std::multiplies());
+  editor.changeResultBasis(
+      producer, Basis::getScaling(scales, getFisherWidth(producer)).getDual());
+}
 
-  // Only what treats both channels of a pair alike can be moved in front of
-  // RoPE.
+/// Only what treats both channels of a pair alike can be moved in front of
+/// RoPE.
+static Basis findPairScales(const HeadMoments &key) {
+  size_t size = key.spread.columns();
+  auto sharePairs = [&](Figures figures) {
+    for (size_t head = 0; head < figures.size(); head += size)
+      for (size_t i = head; i < head + size / 2; ++i)
+        figures[i] = figures[i + size / 2] += figures[i];
+    return figures;
+  };
+  return Basis::getScaling(getRatios(sharePairs(getDiagonal(key.fisher)),
+                                     sharePairs(getDiagonal(key.spread)), 0.25,
+                                     size),
+                           key.spread.columns());
+}
+
+static void balanceScores(AttentionOp op, const Editor &editor) {
   auto rope = op.getKey().getDefiningOp<RopeOp>();
-  if (rope) {
-    sharePairs(querySquares, rope.getFrequencies().size());
-    sharePairs(k.variance, rope.getFrequencies().size());
-  }
   auto getLinear = [&](Value value) {
     return (rope ? value.getDefiningOp<RopeOp>().getInput() : value)
         .getDefiningOp<LinearOp>();
   };
-  Basis basis = {getRootSizes(k.variance), rope ? 1 : getRunSize(op)};
-  for (auto [scale, size] :
-       llvm::zip_equal(basis.scales, getRootSizes(querySquares)))
-    scale /= size;
+  HeadMoments key(op.getKey(), editor);
+  Basis basis =
+      rope ? findPairScales(key) : Basis::findBest(key.spread, key.fisher);
 
   // K's mean adds the same to every score, which softmax ignores.
-  editor.subtract(rope ? rope.getBias() : getLinear(op.getKey()).getBias(),
-                  k.mean);
+  editor.combine(rope ? rope.getBias() : getLinear(op.getKey()).getBias(),
+                 key.mean, std::minus());
   if (rope)
-    editor.edit(rope.getBias(), basis.getDual());
-  editor.changeResultBasis(getLinear(op.getKey()), basis.getDual());
-  editor.changeResultBasis(getLinear(op.getQuery()), basis.repeatForGroups(op));
+    editor.edit(rope.getBias(), basis);
+  editor.changeResultBasis(getLinear(op.getKey()), basis);
+  editor.changeResultBasis(getLinear(op.getQuery()),
+                           basis.getDual().repeat(op.getGroupSize()));
 }
 
-static void balanceValues(AttentionOp op, const Stream &stream,
-                          const Editor &editor) {
-  auto value = op.getValue().getDefiningOp<LinearOp>();
+static void balanceValues(AttentionOp op, const Editor &editor) {
+  auto producer = op.getValue().getDefiningOp<LinearOp>();
   auto output = cast<LinearOp>(*op->user_begin());
-  ChannelMoments v = measure(stream, value);
+  HeadMoments value(producer, editor);
+
   // Probabilities sum to one, so V's mean passes through attention unchanged.
-  editor.subtract(value.getBias(), v.mean);
-  editor.restore(output, spread(op, v.mean));
-  Basis basis = {getRootSizes(v.variance), getRunSize(op)};
-  editor.changeResultBasis(value, basis.getDual());
-  editor.edit(output.getWeight(), basis.repeatForGroups(op));
+  editor.combine(producer.getBias(), value.mean, std::minus());
+  editor.restore(output, llvm::map_to_vector(
+                             llvm::seq(getNumChannels(op.getType())),
+                             [&](int64_t channel) {
+                               return value.mean[getSharedChannel(op, channel)];
+                             }));
+
+  Basis basis = Basis::findBest(value.spread, value.fisher);
+  editor.changeResultBasis(producer, basis);
+  editor.edit(output.getWeight(), basis.getDual().repeat(op.getGroupSize()));
 }
 
-Error Balancer::visit(Operation *op) {
-  if (isWeight(op) || isHead(op) || isa<func::ReturnOp>(op))
-    return Error::success();
+void rptq::balance(Operation *op, TensorStore &weights) {
   Editor editor = {weights};
-  if (auto attention = dyn_cast<AttentionOp>(op)) {
-    balanceScores(attention, stream, editor);
-    balanceValues(attention, stream, editor);
+  auto activation = dyn_cast<ActivationOp>(op);
+  if (auto norm = dyn_cast<LayerNormOp>(op)) {
+    balanceNorm(norm, editor);
+  } else if (auto attention = dyn_cast<AttentionOp>(op)) {
+    balanceScores(attention, editor);
+    balanceValues(attention, editor);
+  } else if (auto gate = dyn_cast<MultiplyOp>(op)) {
+    balanceHidden(op, gate.getRhs(), editor);
+  } else if (activation && activation.getKind() == Activation::Relu) {
+    balanceHidden(op, activation.getInput(), editor);
   }
-  if (Error error = stream.evaluate(op))
-    return error;
-  if (auto norm = dyn_cast<LayerNormOp>(op))
-    centre(norm, stream, editor);
-  return Error::success();
+}
+
+static void widenToColumns(const Matrix &rows, Figures &ranges) {
+  ranges.resize(rows.columns());
+  for (int64_t i = 0; i < rows.rows(); ++i)
+    for (int64_t j = 0; j < rows.columns(); ++j)
+      ranges[j] = std::max<double>(ranges[j], std::abs(rows(i, j)));
+}
+
+void rptq::smooth(LayerNormOp op, ArrayRef<Matrix> samples,
+                  TensorStore &weights) {
+  if (!canScale(op))
+    return;
+  Editor editor = {weights};
+  Figures channels;
+  Figures columns;
+  for (const Matrix &sample : samples)
+    widenToColumns(sample, channels);
+  for (Operation *user : op->getUsers())
+    widenToColumns(editor.load(cast<LinearOp>(user).getWeight()), columns);
+  editor.moveScales(op, getRatios(channels, columns, 0.5, channels.size()));
 }

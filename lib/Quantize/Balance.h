@@ -1,30 +1,27 @@
 //===- Balance.h - Make a float model easier to round ---------------------===//
+//
+// These change parameters, but not what the model computes. Each edit is
+// applied whenever its parameter is loaded.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef RPTQ_LIB_QUANTIZE_BALANCE_H
 #define RPTQ_LIB_QUANTIZE_BALANCE_H
 
-#include "Stream.h"
+#include "Layers.h"
+#include "rptq/Support/TensorStore.h"
 
 namespace mlir::rptq {
 
-/// Rewrites the weights of a model, without changing what it computes, so that
-/// norms, keys and values have no mean and the channels of a head are alike in
-/// size. Every linear layer, and every RoPE of a key, must have a bias of its
-/// own.
-class Balancer {
-public:
-  Balancer(Value input, ArrayRef<Tokens> samples, TensorStore &weights)
-      : original(weights), stream(input, samples, original), weights(weights) {}
+/// Takes the means out of norms, keys and values, and trades size between the
+/// two sides of each product. `weights` must have the findings of a survey,
+/// which are kept true. Every linear layer, and every RoPE of a key, must have
+/// a bias of its own. It edits the weights of the op's block alone.
+void balance(Operation *op, TensorStore &weights);
 
-  /// Takes the ops in order. It edits the weights of the op's block alone.
-  Error visit(Operation *op);
-
-  const TensorStore original;
-  Stream stream;
-
-private:
-  TensorStore &weights;
-};
+/// SmoothQuant (Xiao et al. 2023): gives each channel of the norm, whose
+/// results are `samples`, the same range as the columns that read it.
+void smooth(LayerNormOp op, ArrayRef<Matrix> samples, TensorStore &weights);
 
 } // namespace mlir::rptq
 

@@ -1,17 +1,23 @@
 add_rptq_library(RPTQQuantize
+  Allotment.cpp
   Balance.cpp
+  Basis.cpp
   Calibration.cpp
   Clustering.cpp
   Estimate.cpp
   GPTQ.cpp
   Hessian.cpp
   Journal.cpp
-  Layer.cpp
+  LayerQuantizer.cpp
+  Layers.cpp
   Quantize.cpp
   Quantizer.cpp
   Recipe.cpp
+  Record.cpp
+  Scheme.cpp
   Sites.cpp
   Statistics.cpp
   Stream.cpp
+  Survey.cpp
   LINK RPTQInterpreter)
 rptq_vectorize_math(RPTQQuantize)

@@ -3,6 +3,7 @@
 #include "Clustering.h"
 
 #include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 #include <numeric>
 
@@ -16,8 +17,24 @@ void Clusters::append(const Clusters &other) {
   sizes.append(other.sizes);
 }
 
-/// The indices of `values`. Ties stay in order.
-static SmallVector<int32_t> rankLargestFirst(ArrayRef<double> values) {
+Clusters Clusters::repeat(int64_t size, int64_t times) const {
+  Clusters repeated;
+  Clusters run;
+  const int32_t *next = channels.begin();
+  for (int32_t own : sizes) {
+    run.sizes.push_back(own);
+    while (own-- > 0)
+      run.channels.push_back(static_cast<int32_t>(*next++ % size));
+    if (std::ssize(run.channels) < size)
+      continue;
+    for (int64_t time = 0; time < times; ++time)
+      repeated.append(run);
+    run = {};
+  }
+  return repeated;
+}
+
+SmallVector<int32_t> rptq::rankLargestFirst(ArrayRef<double> values) {
   auto ranking = llvm::to_vector(llvm::seq<int32_t>(values.size()));
   llvm::sort(ranking, [&](int32_t a, int32_t b) {
     return std::tie(values[b], a) < std::tie(values[a], b);
@@ -131,19 +148,22 @@ Clusters rptq::clusterByKMeans(const Matrix &features, int64_t count,
   return clusters;
 }
 
-Clusters rptq::clusterBySize(ArrayRef<double> size) {
-  return {rankLargestFirst(size), cutEqualClusters(std::ssize(size))};
+SmallVector<int32_t> rptq::cutEvenly(int64_t channels, int64_t count) {
+  count = std::min(count, channels);
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) {
+    return static_cast<int32_t>(channels / count + (index < channels % count));
+  });
 }
 
-SmallVector<int32_t> rptq::cutEqualClusters(int64_t channels, int64_t unit) {
-  // At 128 channels a rescale costs a few percent of the cluster's products,
-  // and a scale and zero point 0.19 bits a weight.
-  constexpr int64_t kWidth = 128;
-  int64_t width = std::max<int64_t>(kWidth / unit, 1) * unit;
-  if (channels % width != 0 && width == kWidth && (kWidth / 2) % unit == 0 &&
-      channels % (kWidth / 2) == 0)
-    width = kWidth / 2;
-
+SmallVector<int32_t> rptq::cutEqualClusters(int64_t channels, int64_t width,
+                                            int64_t unit) {
+  // Unless they are asked for, narrower ones would spend too much on scales.
+  int64_t narrowest = std::min<int64_t>(width, 64);
+  width =
+      std::max(width / unit, llvm::divideCeilSigned(narrowest, unit)) * unit;
+  if (channels % width != 0 && narrowest % unit == 0 &&
+      channels % narrowest == 0)
+    width = narrowest;
   SmallVector<int32_t> sizes;
   for (int64_t left = channels; left > 0; left -= width)
     sizes.push_back(static_cast<int32_t>(std::min(left, width)));

@@ -3,6 +3,7 @@
 #include "rptq/Quantize/Estimate.h"
 
 #include "Stream.h"
+#include "Survey.h"
 #include "rptq/Interpreter/MatrixProduct.h"
 
 #include <chrono>
@@ -51,13 +52,19 @@ static double measureFlopsPerSecond() {
 Estimate Estimate::get(const ModelSignature &model, const Scheme &scheme,
                        const Recipe &recipe, int64_t tokens) {
   constexpr double kFloat = sizeof(float);
-  double streams = (recipe.corrects ? 2 : 1) + (recipe.balances ? 0.25 : 0);
+  double streams = recipe.corrects || recipe.smooths ? 2 : 1;
+  // A survey runs the model forward twice and backward once.
+  double surveyed = recipe.surveys
+                        ? static_cast<double>(std::min(
+                              tokens, kSurveySamples * getSampleLength(model)))
+                        : 0;
   double bytesPerChannel = kFloat * streams * static_cast<double>(tokens);
 
   Estimate estimate;
   double liveChannels = 0;
   double residualChannels = 0;
   double outputBytes = 0;
+  double surveyBytes = 0;
   double flops = 0;
   for (Operation &op : model.getOps()) {
     Value result = op.getResult(0);
@@ -65,10 +72,10 @@ Estimate Estimate::get(const ModelSignature &model, const Scheme &scheme,
       auto type = cast<ShapedType>(result.getType());
       bool isTable = type.getDimSize(0) == model.vocabularySize;
       // Scales add at most two bits, even for the paper's small clusters.
-      double bits = type.getRank() == 1 ? 32
-                    : !isTable          ? scheme.weightBits + 2
-                    : recipe.headBits   ? recipe.headBits + 1
-                                        : 32;
+      unsigned width = isTable
+                           ? recipe.headBits
+                           : scheme.getBits(Role::Weights, *op.user_begin());
+      double bits = type.getRank() == 1 || width == kFloatBits ? 32 : width + 2;
       outputBytes += bits / 8 * static_cast<double>(type.getNumElements());
       continue;
     }
@@ -78,8 +85,15 @@ Estimate Estimate::get(const ModelSignature &model, const Scheme &scheme,
       // the weight's.
       double k = getWidth(linear.getInput());
       workspace = kFloat * (4.5 * k * k + 4 * k * getWidth(result));
+      auto fisherWidth =
+          static_cast<double>(isHead(&op) ? 0 : getFisherWidth(&op));
+      flops += 2 * surveyed * getWidth(result) * (3 * k + fisherWidth);
+      surveyBytes +=
+          recipe.surveys ? kFloat * getWidth(result) * fisherWidth : 0;
     } else if (isa<AddOp>(op)) {
       residualChannels = getWidth(result);
+      // Each block has two adds and one input.
+      surveyBytes += kFloat * surveyed * residualChannels / 2;
     }
     liveChannels += isHead(&op) ? 0 : getWidth(result);
     for (Value operand : op.getOperands())
@@ -94,7 +108,8 @@ Estimate Estimate::get(const ModelSignature &model, const Scheme &scheme,
     flops += countFlops(&op, recipe, tokens);
   }
   // The journal holds the output too, and two copies of the residual streams.
-  estimate.disk = 2 * outputBytes + 2 * bytesPerChannel * residualChannels;
+  estimate.disk =
+      2 * outputBytes + surveyBytes + 2 * bytesPerChannel * residualChannels;
   // Matrix products are about four fifths of the time.
   estimate.seconds = 1.25 * flops / measureFlopsPerSecond();
   return estimate;

@@ -2,6 +2,8 @@
 
 #include "GPTQ.h"
 
+#include "Clustering.h"
+#include "Hessian.h"
 #include "Statistics.h"
 #include "rptq/Interpreter/MatrixProduct.h"
 #include "llvm/Support/Parallel.h"
@@ -9,7 +11,7 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-/// Rows do not affect each other, so each thread takes a band of them.
+/// Each thread takes a band of rows: this many, unless rows affect each other.
 static constexpr int64_t kBandRows = 128;
 /// Errors go to the columns of a block one by one, and past it in one product.
 static constexpr int64_t kBlockColumns = 32;
@@ -19,20 +21,18 @@ namespace {
 /// runs across rows and is vectorized.
 class BandRounder {
 public:
-  BandRounder(const Matrix &values, int64_t firstRow, const Matrix &factor,
-              Weight &result)
-      : firstRow(firstRow), rows(std::min(kBandRows, values.rows() - firstRow)),
+  /// `rowFactor`, if not empty, is to `sources` what `factor` is to columns.
+  BandRounder(const Matrix &values, ArrayRef<int32_t> sources,
+              const Matrix &factor, const Matrix &rowFactor, Weight &result)
+      : sources(sources), rows(std::ssize(sources)),
         maxCode(getQuantization(result.type).getMaxCode()), factor(factor),
-        result(result),
-        columns(values
-                    .gatherRows(llvm::to_vector(
-                        llvm::seq<int32_t>(firstRow, firstRow + rows)))
-                    .transposed()) {}
+        rowFactor(rowFactor), result(result),
+        columns(values.gatherRows(sources).transposed()) {}
 
   void roundCluster(int64_t cluster, int64_t begin, int64_t end, bool clips);
 
 private:
-  using PerRow = std::array<float, kBandRows>;
+  using PerRow = std::vector<float>;
   struct Grids {
     PerRow scale;
     PerRow zeroPoint;
@@ -50,12 +50,14 @@ private:
   }
 
   Grids chooseGrids(int64_t begin, int64_t end, bool clips) const;
+  PerRow roundColumn(const Grids &grids, PerRow column) const;
   void roundBlock(const Grids &grids, int64_t begin, int64_t end);
 
-  int64_t firstRow;
+  ArrayRef<int32_t> sources;
   int64_t rows;
   int32_t maxCode;
   const Matrix &factor;
+  const Matrix &rowFactor;
   Weight &result;
   Matrix columns;
 };
@@ -63,8 +65,8 @@ private:
 
 BandRounder::Grids BandRounder::chooseGrids(int64_t begin, int64_t end,
                                             bool clips) const {
-  PerRow low = {};
-  PerRow high = {};
+  PerRow low(rows);
+  PerRow high(rows);
   for (int64_t j = begin; j < end; ++j) {
     for (int64_t i = 0; i < rows; ++i) {
       low[i] = std::min(low[i], columns(j, i));
@@ -72,7 +74,7 @@ BandRounder::Grids BandRounder::chooseGrids(int64_t begin, int64_t end,
     }
   }
   auto cover = [&](float share) {
-    Grids grids = {};
+    Grids grids = {PerRow(rows), PerRow(rows)};
     for (int64_t i = 0; i < rows; ++i) {
       Grid grid = Grid::cover(share * low[i], share * high[i], maxCode);
       grids.scale[i] = grid.scale;
@@ -84,12 +86,11 @@ BandRounder::Grids BandRounder::chooseGrids(int64_t begin, int64_t end,
   Grids best = cover(1);
   if (!clips)
     return best;
-  PerRow least;
-  least.fill(HUGE_VALF);
+  PerRow least(rows, HUGE_VALF);
   // From the whole range down to 62% of it.
   for (int percent = 100; percent >= 62; percent -= 2) {
     Grids grids = cover(static_cast<float>(percent) / 100);
-    PerRow loss = {};
+    PerRow loss(rows);
     for (int64_t j = begin; j < end; ++j) {
       float sensitivity = getSensitivity(j);
       for (int64_t i = 0; i < rows; ++i) {
@@ -110,16 +111,31 @@ BandRounder::Grids BandRounder::chooseGrids(int64_t begin, int64_t end,
   return best;
 }
 
+BandRounder::PerRow BandRounder::roundColumn(const Grids &grids,
+                                             PerRow column) const {
+  for (int64_t i = 0; i < rows; ++i) {
+    float value = column[i];
+    column[i] = getSteps(grids, i, value);
+    if (rowFactor.empty())
+      continue;
+    float error = (value - grids.scale[i] * column[i]) / rowFactor(i, i);
+    const float *shares = rowFactor.row(i).data();
+    for (int64_t later = i + 1; later < rows; ++later)
+      column[later] -= error * shares[later];
+  }
+  return column;
+}
+
 void BandRounder::roundBlock(const Grids &grids, int64_t begin, int64_t end) {
   // A column that is done holds its error, in the units of the factor's row.
   for (int64_t j = begin; j < end; ++j) {
     MutableArrayRef<float> column = columns.row(j);
     float sensitivity = getSensitivity(j);
+    PerRow steps = roundColumn(grids, column.vec());
     for (int64_t i = 0; i < rows; ++i) {
-      float steps = getSteps(grids, i, column[i]);
-      result.codes(firstRow + i, j) =
-          static_cast<uint8_t>(steps + grids.zeroPoint[i]);
-      column[i] = (column[i] - grids.scale[i] * steps) * sensitivity;
+      result.codes(sources[i], j) =
+          static_cast<uint8_t>(steps[i] + grids.zeroPoint[i]);
+      column[i] = (column[i] - grids.scale[i] * steps[i]) * sensitivity;
     }
     for (int64_t later = j + 1; later < end && !factor.empty(); ++later) {
       float share = factor(j, later);
@@ -139,28 +155,57 @@ void BandRounder::roundCluster(int64_t cluster, int64_t begin, int64_t end,
                                bool clips) {
   Grids grids = chooseGrids(begin, end, clips);
   for (int64_t i = 0; i < rows; ++i) {
-    result.scales(firstRow + i, cluster) = grids.scale[i];
-    result.zeroPoints(firstRow + i, cluster) =
+    result.scales(sources[i], cluster) = grids.scale[i];
+    result.zeroPoints(sources[i], cluster) =
         static_cast<uint8_t>(grids.zeroPoint[i]);
   }
   for (int64_t block = begin; block < end; block += kBlockColumns)
     roundBlock(grids, block, std::min(block + kBlockColumns, end));
 }
 
+/// Puts the rows of a block of `fisher` in the order to round them in, and
+/// returns their factor, or nothing if errors there are not felt.
+static Matrix orderRows(const Matrix &values, const Matrix &fisher,
+                        MutableArrayRef<int32_t> rows) {
+  // The first rows have the most others to make up for them.
+  std::vector<double> harm(rows.size());
+  for (auto [index, row] : llvm::enumerate(rows))
+    for (float value : values.row(row))
+      harm[index] += double{fisher.row(row)[index]} * value * value;
+  SmallVector<int32_t> order = rankLargestFirst(harm);
+  llvm::transform(order, rows.begin(),
+                  std::bind_front(std::plus(), rows.front()));
+
+  // The samples are few, so correlations are trusted only in part.
+  constexpr float kShrinkage = 0.5F;
+  Matrix block = fisher.gatherRows(rows).gatherColumns(order);
+  for (int64_t i = 0; i < block.rows(); ++i)
+    block(i, i) *= 1 + kShrinkage;
+  return Hessian(std::move(block))
+      .factorInverse(/*damping=*/1e-4F)
+      .value_or(Matrix());
+}
+
 Weight rptq::roundWeight(const Matrix &values, RankedTensorType type,
-                         const Matrix &factor, bool clips) {
+                         const Matrix &factor, bool clips,
+                         const Matrix &fisher) {
   SmallVector<int32_t> bounds = getQuantization(type).getClusterBounds();
   int64_t clusters = std::ssize(bounds) - 1;
   Weight result = {.type = type,
                    .codes = {values.rows(), values.columns()},
                    .scales = {values.rows(), clusters},
                    .zeroPoints = {values.rows(), clusters}};
-  int64_t bands = llvm::divideCeilSigned(values.rows(), kBandRows);
-  llvm::parallelFor(0, bands, [&](int64_t band) {
-    BandRounder rounder(values, band * kBandRows, factor, result);
-    for (int64_t cluster = 0; cluster < clusters; ++cluster)
-      rounder.roundCluster(cluster, bounds[cluster], bounds[cluster + 1],
-                           clips);
-  });
+  int64_t size = fisher.empty() ? kBandRows : fisher.columns();
+  llvm::parallelFor(
+      0, llvm::divideCeilSigned(values.rows(), size), [&](int64_t band) {
+        auto rows = llvm::to_vector(llvm::seq<int32_t>(
+            band * size, std::min((band + 1) * size, values.rows())));
+        Matrix rowFactor =
+            fisher.empty() ? Matrix() : orderRows(values, fisher, rows);
+        BandRounder rounder(values, rows, factor, rowFactor, result);
+        for (int64_t cluster = 0; cluster < clusters; ++cluster)
+          rounder.roundCluster(cluster, bounds[cluster], bounds[cluster + 1],
+                               clips);
+      });
   return result;
 }

@@ -13,8 +13,12 @@ namespace mlir::rptq {
 /// 2022): columns are rounded from left to right, and each one's error is made
 /// up for by those that remain. With an empty factor, it rounds to nearest.
 /// `clips` tries narrower grids too, and keeps the one with the least error.
+///
+/// Given the `fisher` information of the layer's result, as `DiagonalBlocks`,
+/// the same is done down each column: a row's error is made up for by the rows
+/// of its block that remain, as in YAQA (Tseng et al. 2025).
 Weight roundWeight(const Matrix &values, RankedTensorType type,
-                   const Matrix &factor, bool clips);
+                   const Matrix &factor, bool clips, const Matrix &fisher = {});
 
 } // namespace mlir::rptq
 

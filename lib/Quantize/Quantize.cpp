@@ -4,15 +4,13 @@
 
 #include "Balance.h"
 #include "Quantizer.h"
+#include "Survey.h"
 #include "mlir/Parser/Parser.h"
 #include "rptq/Quantize/Estimate.h"
 #include "rptq/Quantize/Journal.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
-
-/// Means and sizes settle on far fewer tokens than Hessians do.
-static constexpr size_t kBalancingSamples = 8;
 
 /// Means and corrections need a bias to go to.
 static void addMissingBiases(func::FuncOp function, TensorStore &weights) {
@@ -32,21 +30,6 @@ static void addMissingBiases(func::FuncOp function, TensorStore &weights) {
       [&](AttentionOp op) { add(op.getKey().getDefiningOp<RopeOp>()); });
 }
 
-/// Cuts after the second residual add that follows each attention, where only
-/// the residual stream is live. What is left is the head's block.
-static SmallVector<SmallVector<Operation *>> cutBlocks(Block &body) {
-  SmallVector<SmallVector<Operation *>> blocks(1);
-  int addsLeft = -1;
-  for (Operation &op : body) {
-    blocks.back().push_back(&op);
-    if (isa<AttentionOp>(op))
-      addsLeft = 2;
-    else if (isa<AddOp>(op) && --addsLeft == 0)
-      blocks.emplace_back();
-  }
-  return blocks;
-}
-
 /// A value's place among these is the same in every run.
 static SmallVector<Value> listValues(Block &body) {
   SmallVector<Value> values(body.getArguments());
@@ -64,7 +47,6 @@ struct Snapshot {
   Block &source;
   func::FuncOp result;
   Model &model;
-  Balancer &balancer;
   Quantizer &quantizer;
   Journal &journal;
 };
@@ -72,17 +54,20 @@ struct Snapshot {
 
 /// `built` are the ops that are new since the last time.
 Error Snapshot::save(size_t blocks, ArrayRef<Operation *> built) const {
-  // A float matrix is still as the checkpoint has it.
+  // A float table is still as the checkpoint has it, and a head may share it.
+  auto isFloatTable = [](Operation *op) {
+    return !getQuantization(op->getResultTypes()[0]) &&
+           llvm::any_of(op->getUsers(), llvm::IsaPred<EmbeddingOp>);
+  };
   TensorStore finished;
   for (Operation *op : built)
-    if (isa<ParameterOp>(op) && (isVector(op->getResultTypes()[0]) ||
-                                 getQuantization(op->getResultTypes()[0])))
+    if (isa<ParameterOp>(op) && !isFloatTable(op))
       finished.merge(getUsedTensors(op, model.weights));
 
   SmallVector<Value> from = listValues(source);
   SmallVector<Value> to = listValues(result->getRegion(0).front());
   TensorStore streams;
-  balancer.stream.save("balancing", from, streams);
+
   quantizer.exact.save("exact", from, streams);
   quantizer.rounded.save("rounded", to, streams);
 
@@ -105,6 +90,7 @@ Error Snapshot::save(size_t blocks, ArrayRef<Operation *> built) const {
                                    {{"blocks", blocks},
                                     {"ir", ir},
                                     {"mapping", mapping},
+                                    {"record", *model.record},
                                     {"notes", model.provenance->notes}}))
     return error;
   for (const std::string &name : llvm::make_first_range(finished))
@@ -115,15 +101,14 @@ Error Snapshot::save(size_t blocks, ArrayRef<Operation *> built) const {
 void Snapshot::restore() const {
   SmallVector<Value> from = listValues(source);
   SmallVector<Value> to = listValues(result->getRegion(0).front());
-  balancer.stream.restore("balancing", from, journal.working);
+
   quantizer.exact.restore("exact", from, journal.working);
   quantizer.rounded.restore("rounded", to, journal.working);
   for (auto [key, place] :
        journal.state.at("mapping").get<std::map<size_t, size_t>>())
     quantizer.mapping.map(from[key], to[place]);
   journal.state.at("notes").get_to(model.provenance->notes);
-  for (const auto &[name, tensor] : journal.results)
-    model.weights[name] = tensor;
+  *model.record = journal.state.at("record");
 }
 
 /// Gives `function` an empty body, or the one that `journal` has so far.
@@ -149,8 +134,8 @@ Expected<Model> rptq::quantize(const Model &model, const Scheme &scheme,
                                Journal *journal) {
   Model result = {
       model.module.get().clone(), model.weights, model.sourceFolder,
-      Provenance{
-          scheme.name.str(), recipe.name.str(), std::ssize(samples), seed, {}}};
+      Provenance{scheme.text, recipe.name, std::ssize(samples), seed, {}},
+      std::make_shared<Json>(Json::object())};
   func::FuncOp source = ModelSignature::get(*result.module)->function;
   addMissingBiases(source, result.weights);
   func::FuncOp function = source.cloneWithoutRegions();
@@ -162,14 +147,22 @@ Expected<Model> rptq::quantize(const Model &model, const Scheme &scheme,
     return error;
 
   Block &body = function.front();
-  Balancer balancer(source.getArgument(0),
-                    samples.take_front(recipe.balances ? kBalancingSamples : 0),
-                    result.weights);
+  Blocks blocks = cutBlocks(source.front());
+  bool surveys = recipe.surveys && !samples.empty();
+  if (surveys && !finished)
+    if (Error error =
+            survey(blocks, result.weights, samples.take_front(kSurveySamples),
+                   *journal, listener))
+      return error;
+  if (journal)
+    for (const auto &[name, tensor] : journal->results)
+      result.weights[name] = tensor;
+
   Quantizer quantizer(source.front(), body, result, scheme, recipe, samples);
   std::optional<Snapshot> snapshot;
   if (journal)
-    snapshot.emplace(Snapshot{source.front(), function, result, balancer,
-                              quantizer, *journal});
+    snapshot.emplace(
+        Snapshot{source.front(), function, result, quantizer, *journal});
   if (finished)
     snapshot->restore();
 
@@ -179,15 +172,15 @@ Expected<Model> rptq::quantize(const Model &model, const Scheme &scheme,
   Progress progress(listener, "quantizing",
                     llvm::sum_of(llvm::map_range(
                         llvm::make_pointer_range(source.front()), getWork)));
-  SmallVector<SmallVector<Operation *>> blocks = cutBlocks(source.front());
+
   for (auto [index, ops] : llvm::enumerate(blocks)) {
     if (index < finished) {
       progress.skip(llvm::sum_of(llvm::map_range(ops, getWork)));
       continue;
     }
-    for (Operation *op : ops)
-      if (Error error = recipe.balances ? balancer.visit(op) : Error::success())
-        return error;
+    if (surveys)
+      for (Operation *op : ops)
+        balance(op, result.weights);
 
     size_t before = body.getOperations().size();
     quantizer.startBlock(seed * blocks.size() + index);

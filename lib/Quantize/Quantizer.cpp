@@ -2,8 +2,12 @@
 
 #include "Quantizer.h"
 
+#include "Allotment.h"
+#include "Balance.h"
 #include "Clustering.h"
 #include "GPTQ.h"
+#include "Record.h"
+#include "Survey.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -12,18 +16,20 @@ Quantizer::Quantizer(Block &source, Block &result, Model &model,
                      const Scheme &scheme, const Recipe &recipe,
                      ArrayRef<Tokens> samples)
     : exact(source.getArgument(0),
-            recipe.corrects ? samples : ArrayRef<Tokens>(), model.weights),
+            recipe.corrects || recipe.smooths ? samples : samples.take_front(),
+            model.weights),
       rounded(result.getArgument(0), samples, model.weights), model(model),
       scheme(scheme), recipe(recipe), builder(OpBuilder::atBlockEnd(&result)),
-      planner(recipe.scaling, scheme.activationBits) {
+      planner(recipe, builder.getContext()) {
   mapping.map(source.getArguments(), result.getArguments());
+  if (recipe.surveys)
+    allotted = allotBits(source, scheme, model.weights);
 }
 
 void Quantizer::startBlock(uint64_t seed) {
   planner.reseed(seed);
   sites.clear();
   layers.reset();
-  layersInput = {};
 }
 
 static bool takesCodes(Operation *op) { return isa<LinearOp, AttentionOp>(op); }
@@ -37,7 +43,7 @@ Operation *Quantizer::clone(Operation *op) {
   for (auto [operand, source] :
        llvm::zip_equal(copy->getOpOperands(), op->getOperands()))
     if (takesCodes(op) && sites.contains(source))
-      operand.set(sites[source]);
+      operand.set(sites[source].value);
   return copy;
 }
 
@@ -47,42 +53,79 @@ Error Quantizer::run(Operation *built, Operation *source) {
   SmallVector<Value> spent;
   for (Value operand : source->getOperands())
     if (isLastUse(operand, source))
-      spent.append({mapping.lookup(operand), sites.lookup(operand)});
-  return isHead(source) ? Error::success() : rounded.evaluate(built, spent);
+      spent.append({mapping.lookup(operand), sites.lookup(operand).value});
+  if (isHead(source))
+    return Error::success();
+  if (Error error = rounded.evaluate(built, spent))
+    return error;
+
+  // A layer that feeds the residual stream is judged by the sum.
+  ArrayRef<Matrix> results = rounded[built->getResult(0)];
+  if (!results.empty() &&
+      (isa<AddOp>(source) ||
+       (isa<LinearOp>(source) && !isa<AddOp>(*source->user_begin()))))
+    recordError(*model.record, source, exact[source->getResult(0)].front(),
+                results.front());
+  return Error::success();
 }
 
-/// Reorders and quantizes what `source` maps to.
-Error Quantizer::buildSite(Value source, RankedTensorType type) {
+/// Reorders, mixes and quantizes what `source` maps to, as far as `plan` asks.
+Error Quantizer::buildSite(Value source, Site site, const SitePlan &plan) {
   Value value = mapping.lookup(source);
   Value kept = llvm::all_of(source.getUsers(), takesCodes) ? Value() : value;
   auto advance = [&](Operation *next) {
     Value spent = value == kept ? Value() : value;
-    value = sites[source] = next->getResult(0);
+    value = next->getResult(0);
     return rounded.evaluate(next, spent);
   };
-  RankedTensorType ordered = type.clone(builder.getF32Type());
+
+  Location location = source.getLoc();
+  RankedTensorType ordered =
+      RankedTensorType(plan.type).clone(builder.getF32Type());
   if (value.getType() != ordered)
-    if (Error error = advance(
-            ReorderOp::create(builder, source.getLoc(), ordered, value)))
+    if (Error error =
+            advance(ReorderOp::create(builder, location, ordered, value)))
       return error;
-  return advance(QuantizeOp::create(builder, source.getLoc(), type, value));
+  if (!rounded[value].empty())
+    recordSite(*model.record, source.getDefiningOp(), site, plan,
+               rounded[value]);
+  if (plan.mixing > 1)
+    if (Error error = advance(HadamardOp::create(
+            builder, location, ordered, value, plan.mixing, getOrder(ordered))))
+      return error;
+  if (plan.type != ordered)
+    if (Error error =
+            advance(QuantizeOp::create(builder, location, plan.type, value)))
+      return error;
+  sites[source] = {value, plan};
+  return Error::success();
 }
 
 Error Quantizer::buildAttention(AttentionOp op) {
+  std::array bits = {scheme.getBits(Role::Activations, op),
+                     scheme.getBits(Role::Keys, op),
+                     scheme.getBits(Role::Values, op)};
+  // Attention is in integers throughout, or not at all.
+  bool cachesFloats = std::max(bits[1], bits[2]) == kFloatBits;
+  if (cachesFloats)
+    bits[0] = kFloatBits;
+
   auto samplesOf = [&](Value value) { return rounded[mapping.lookup(value)]; };
-  std::array types = planner.planAttention(op, {samplesOf(op.getQuery()),
-                                                samplesOf(op.getKey()),
-                                                samplesOf(op.getValue())});
-  for (auto [operand, type] : llvm::zip(op.getOperands(), types))
-    if (Error error = buildSite(operand, type))
+  std::array plans =
+      planner.planAttention(op, bits,
+                            {samplesOf(op.getQuery()), samplesOf(op.getKey()),
+                             samplesOf(op.getValue())});
+  for (auto [operand, plan] : llvm::zip(op.getOperands(), plans))
+    if (Error error = buildSite(
+            operand, operand == op.getValue() ? Site::Values : Site::Scores,
+            plan))
       return error;
 
   auto attention = cast<AttentionOp>(clone(op));
+  attention.setBf16(cachesFloats);
   attention.getResult().setType(
-      op.repeatForGroups(types[2]).clone(builder.getF32Type()));
-  if (Error error = run(attention, op))
-    return error;
-  return buildSite(op, planner.planAttentionResult(attention, samplesOf(op)));
+      op.repeatForGroups(plans[2].type).clone(builder.getF32Type()));
+  return run(attention, op);
 }
 
 /// A layer that feeds the residual stream aims for the float model's sum, and
@@ -120,15 +163,18 @@ void Quantizer::shareTable(Value source, Value table) {
   mapping.map(source, table);
 }
 
-Error Quantizer::buildLinear(LinearOp op) {
-  if (!sites.contains(op.getInput())) {
-    Value floats = mapping.lookup(op.getInput());
-    if (Error error = buildSite(op.getInput(),
-                                planner.planInput(floats, rounded[floats])))
-      return error;
-  }
-  Value input = sites[op.getInput()];
+unsigned Quantizer::getWeightBits(Operation *op) const {
+  if (allotted.contains(op))
+    return allotted.at(op);
+  unsigned bits = scheme.getBits(Role::Weights, op);
+  if ((!isHead(op) && !isa<EmbeddingOp>(op)) || scheme.getNamedWeightBits(op))
+    return bits;
+  return std::max(recipe.headBits, std::min(bits, 8U));
+}
 
+/// Replaces the parameters of `op` by those of `type`.
+void Quantizer::roundLayer(LinearOp op, RankedTensorType type) {
+  const auto &[input, plan] = sites.at(op.getInput());
   Matrix factors;
   std::vector<Matrix> residualTarget;
   ArrayRef<Matrix> target;
@@ -137,36 +183,56 @@ Error Quantizer::buildLinear(LinearOp op) {
     if (auto add = dyn_cast<AddOp>(*op->user_begin()))
       target = residualTarget = getResidualTarget(op, add, factors);
   }
-  if (std::exchange(layersInput, input) != input) {
+  if (!layers) {
     layers.emplace(recipe, rounded[input], std::move(factors));
     if (!layers->getNote().empty())
       model.provenance->notes.push_back(
           (getLayerName(op) + ": " + layers->getNote()).str());
   }
 
-  auto inputType = cast<RankedTensorType>(input.getType());
-  auto element = QuantizedType::get(
-      op.getContext(), isHead(op) ? recipe.headBits : scheme.weightBits,
-      Scaling::Stored, getQuantization(inputType).getClusterSizes());
-  RankedTensorType type = withOrder(op.getWeight().getType().clone(element), 1,
-                                    getOrder(inputType));
-  std::string name = getParameterName(op.getWeight());
-  // A model imported from a config alone gets only its types.
-  if (model.weights.contains(name)) {
-    Matrix values = Weight::read(op.getWeight(), model.weights)
-                        .values.gatherColumns(getSourcePositions(
-                            {}, getOrder(type), getNumChannels(type)));
-    Weight bias = Weight::read(op.getBias(), model.weights);
-    layers->quantize(std::move(values), bias.values, type, target)
-        .write(name, model.weights);
-    bias.write(getParameterName(op.getBias()), model.weights);
+  Matrix values = Weight::read(op.getWeight(), model.weights)
+                      .values.gatherColumns(getSourcePositions(
+                          {}, getOrder(type), getNumChannels(type)));
+  for (int64_t i = 0; i < values.rows(); ++i)
+    applyHadamard(values.row(i), plan.mixing);
+  Weight bias = Weight::read(op.getBias(), model.weights);
+  auto fisher = model.weights.find(getFindingName(op, Finding::Fisher));
+  layers
+      ->quantize(std::move(values), bias.values, type, target,
+                 fisher == model.weights.end() ? Matrix()
+                                               : fisher->second.loadFloats())
+      .write(getParameterName(op.getWeight()), model.weights);
+  bias.write(getParameterName(op.getBias()), model.weights);
+}
+
+Error Quantizer::buildLinear(LinearOp op) {
+  Value input = op.getInput();
+  if (!sites.contains(input)) {
+    layers.reset();
+    SitePlan plan =
+        planner.planInput(op, scheme, rounded[mapping.lookup(input)]);
+    if (Error error = buildSite(input, getInputSite(op), plan))
+      return error;
   }
+
+  const SitePlan &plan = sites.at(input).plan;
+  RankedTensorType type =
+      withOrder(op.getWeight().getType(), 1, getOrder(plan.type));
+  unsigned bits = getWeightBits(op);
+  if (bits != kFloatBits)
+    type = type.clone(QuantizedType::get(op.getContext(), bits, Scaling::Stored,
+                                         plan.clusters));
+
+  // A model imported from a config alone gets only its types.
+  std::string name = getParameterName(op.getWeight());
+  if (model.weights.contains(name) && (bits != kFloatBits || recipe.corrects))
+    roundLayer(op, type);
+  if (isLastUse(input, op))
+    layers.reset();
 
   Value weight = ParameterOp::create(builder, op.getLoc(), type, name);
   shareTable(op.getWeight(), weight);
   mapping.map(op.getWeight(), weight);
-  if (isLastUse(op.getInput(), op))
-    layers.reset();
   return run(clone(op), op);
 }
 
@@ -174,7 +240,7 @@ Error Quantizer::buildLinear(LinearOp op) {
 void Quantizer::buildTable(EmbeddingOp op) {
   TypedValue<RankedTensorType> table = op.getTable();
   RankedTensorType type = table.getType().clone(
-      QuantizedType::get(op.getContext(), recipe.headBits, Scaling::Stored,
+      QuantizedType::get(op.getContext(), getWeightBits(op), Scaling::Stored,
                          cutEqualClusters(getNumChannels(table.getType()))));
   std::string name = getParameterName(table);
   if (model.weights.contains(name))
@@ -189,12 +255,10 @@ Error Quantizer::build(Operation *op) {
   if (auto attention = dyn_cast<AttentionOp>(op))
     return buildAttention(attention);
   auto linear = dyn_cast<LinearOp>(op);
-  if (linear && (!isHead(op) || recipe.headBits != 0))
+  if (linear && (!isHead(op) || getWeightBits(op) != kFloatBits))
     return buildLinear(linear);
-  auto lookup = dyn_cast<EmbeddingOp>(op);
-  if (lookup && recipe.headBits != 0 &&
-      isa<BlockArgument>(lookup.getIndices()) && lookup.getTable().hasOneUse())
-    buildTable(lookup);
+  if (isOwnTokenTable(op) && getWeightBits(op) != kFloatBits)
+    buildTable(cast<EmbeddingOp>(op));
   return run(clone(op), op);
 }
 
@@ -204,6 +268,13 @@ Error Quantizer::convert(Operation *op) {
   if (isa<func::ReturnOp>(op)) {
     clone(op);
     return Error::success();
+  }
+  auto norm = dyn_cast<LayerNormOp>(op);
+  if (norm && recipe.smooths) {
+    if (Error error = exact.evaluate(op, /*spent=*/{}))
+      return error;
+    if (!exact[norm].empty())
+      smooth(norm, exact[norm], model.weights);
   }
   if (!isHead(op))
     if (Error error = exact.evaluate(op))

@@ -8,7 +8,7 @@
 #ifndef RPTQ_LIB_QUANTIZE_QUANTIZER_H
 #define RPTQ_LIB_QUANTIZE_QUANTIZER_H
 
-#include "Layer.h"
+#include "LayerQuantizer.h"
 #include "Sites.h"
 #include "Stream.h"
 #include "mlir/IR/IRMapping.h"
@@ -27,7 +27,8 @@ public:
 
   // Between blocks, these are all that is carried on.
   IRMapping mapping;
-  /// The float model's activations, if the recipe needs them.
+  /// The float model's activations: of the first sample alone, unless the
+  /// recipe needs more.
   Stream exact;
   /// The quantized model's.
   Stream rounded;
@@ -36,10 +37,12 @@ private:
   Error build(Operation *op);
   Operation *clone(Operation *op);
   Error run(Operation *built, Operation *source);
-  Error buildSite(Value source, RankedTensorType type);
+  Error buildSite(Value source, Site site, const SitePlan &plan);
   Error buildAttention(AttentionOp op);
   Error buildLinear(LinearOp op);
   void buildTable(EmbeddingOp op);
+  unsigned getWeightBits(Operation *op) const;
+  void roundLayer(LinearOp op, RankedTensorType type);
   std::vector<Matrix> getResidualTarget(LinearOp op, AddOp add,
                                         Matrix &factors) const;
   void shareTable(Value source, Value table);
@@ -49,12 +52,16 @@ private:
   const Recipe &recipe;
   OpBuilder builder;
   SitePlanner planner;
-  /// The quantized form of a float value. Users that take floats, such as a
-  /// residual add, go by `mapping`.
-  DenseMap<Value, Value> sites;
+  DenseMap<Operation *, unsigned> allotted;
+  struct Prepared {
+    Value value;
+    SitePlan plan;
+  };
+  /// What products read for a float value. Other users, such as a residual add,
+  /// go by `mapping`.
+  DenseMap<Value, Prepared> sites;
   /// For the input of the latest layer, which the next may share.
   std::optional<LayerQuantizer> layers;
-  Value layersInput;
 };
 
 } // namespace mlir::rptq

@@ -1,4 +1,4 @@
-//===- Recipe.cpp - What to quantize, and how -----------------------------===//
+//===- Recipe.cpp - Choices among the quantizer's steps -------------------===//
 
 #include "rptq/Quantize/Recipe.h"
 
@@ -7,37 +7,70 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-static constexpr Scheme kSchemes[] = {
-    {.name = "w4a8", .weightBits = 4, .activationBits = 8},
-    {.name = "w8a8", .weightBits = 8, .activationBits = 8},
-};
-
-static constexpr Recipe kRecipes[] = {
-    {.name = "best",
-     .balances = true,
-     .corrects = true,
-     .clips = true,
-     .damping = 0.02F,
-     .headBits = 8},
-    {.name = "paper", .scaling = Scaling::Static},
-};
-
-template <typename T>
-static Expected<T> findByName(ArrayRef<T> all, StringRef kind, StringRef name) {
-  for (const T &entry : all)
-    if (entry.name == name)
-      return entry;
-  return makeError(
-      "unknown {0} '{1}'; choose from {2}", kind, name,
-      llvm::join(llvm::map_range(all, std::mem_fn(&T::name)), ", "));
+static std::vector<Recipe> getRecipes() {
+  return {
+      {.name = "best",
+       .surveys = true,
+       .corrects = true,
+       .clips = true,
+       .damping = 0.02F,
+       .headBits = 7},
+      {.name = "paper", .grouping = Grouping::KMeans},
+      {.name = "peg", .grouping = Grouping::ByRange},
+      {.name = "per-tensor", .grouping = Grouping::Whole},
+      {.name = "smoothquant", .grouping = Grouping::Whole, .smooths = true}};
 }
 
-Expected<Scheme> Scheme::get(StringRef name) {
-  return findByName<Scheme>(kSchemes, "scheme", name);
+static Error setClusters(Recipe &recipe, StringRef text) {
+  constexpr int64_t kMostClusters = 1024;
+  SmallVector<StringRef> counts;
+  text.split(counts, ',');
+  bool isValid = counts.size() == recipe.clusters.size();
+  for (auto [count, word] : llvm::zip(recipe.clusters, counts))
+    isValid &= !word.trim().getAsInteger(10, count) && count >= 1 &&
+               count <= kMostClusters;
+  if (!isValid)
+    return makeError(
+        "expected clusters for R1 to R5, each from 1 to {0}, as in "
+        "32,4,4,32,32, but got '{1}'",
+        kMostClusters, text);
+  recipe.name += (", clusters " + text).str();
+  return Error::success();
 }
 
-Expected<Recipe> Recipe::get(StringRef name) {
-  return findByName<Recipe>(kRecipes, "recipe", name);
+static Error setReorders(Recipe &recipe, StringRef text) {
+  if (text != "none" && text.find_first_not_of("12345,") != StringRef::npos)
+    return makeError(
+        "expected the sites to reorder, as in 1245, or none, but got '{0}'",
+        text);
+  for (auto [site, reorders] : llvm::enumerate(recipe.reorders))
+    reorders = text.contains(static_cast<char>('1' + site));
+  recipe.name += (", reorder " + text).str();
+  return Error::success();
+}
+
+Expected<Recipe> Recipe::get(StringRef name, StringRef clusters,
+                             StringRef reorders) {
+  std::vector<Recipe> recipes = getRecipes();
+  auto recipe = llvm::find_if(
+      recipes, [&](const Recipe &each) { return each.name == name; });
+  if (recipe == recipes.end())
+    return makeError(
+        "unknown recipe '{0}'; choose from {1}", name,
+        llvm::join(llvm::map_range(recipes, std::mem_fn(&Recipe::name)), ", "));
+  if (!(clusters.empty() && reorders.empty()) &&
+      !llvm::is_contained({Grouping::KMeans, Grouping::ByRange},
+                          recipe->grouping))
+    return makeError(
+        "the '{0}' recipe takes no clusters or reorders; paper and peg do",
+        name);
+  if (Error error =
+          clusters.empty() ? Error::success() : setClusters(*recipe, clusters))
+    return error;
+  if (Error error =
+          reorders.empty() ? Error::success() : setReorders(*recipe, reorders))
+    return error;
+  return *recipe;
 }
 
 Recipe Recipe::getPlain() { return {.name = "plain", .headBits = 8}; }

@@ -25,7 +25,8 @@ ChannelMoments::ChannelMoments(ArrayRef<Matrix> samples, int64_t channels)
   }
 }
 
-ChannelRanges::ChannelRanges(ArrayRef<Matrix> samples) {
+ChannelRanges::ChannelRanges(ArrayRef<Matrix> samples, int64_t channels)
+    : min(channels), max(channels) {
   constexpr float kMomentum = 0.99F;
   for (const Matrix &sample : samples) {
     std::vector<float> low = sample.row(0).vec();
@@ -36,7 +37,7 @@ ChannelRanges::ChannelRanges(ArrayRef<Matrix> samples) {
         high[j] = std::max(high[j], sample(i, j));
       }
     }
-    if (min.empty()) {
+    if (&sample == samples.begin()) {
       min = low;
       max = high;
     }
@@ -45,6 +46,16 @@ ChannelRanges::ChannelRanges(ArrayRef<Matrix> samples) {
       max[j] = std::lerp(high[j], max[j], kMomentum);
     }
   }
+}
+
+ChannelRanges ChannelRanges::poolGroups(AttentionOp op) const {
+  ChannelRanges pooled({}, std::ssize(min) / op.getGroupSize());
+  for (int64_t channel : llvm::seq(std::ssize(min))) {
+    int64_t shared = getSharedChannel(op, channel);
+    pooled.min[shared] = std::min(pooled.min[shared], min[channel]);
+    pooled.max[shared] = std::max(pooled.max[shared], max[channel]);
+  }
+  return pooled;
 }
 
 Grid Grid::cover(float min, float max, int32_t maxCode) {

@@ -21,7 +21,12 @@ struct ChannelMoments {
 
 /// The paper's ranges: a moving average of each sample's extremes.
 struct ChannelRanges {
-  explicit ChannelRanges(ArrayRef<Matrix> samples);
+  ChannelRanges() = default;
+  ChannelRanges(ArrayRef<Matrix> samples, int64_t channels);
+
+  /// These ranges of the query of `op`, joined into one for each channel of its
+  /// key.
+  ChannelRanges poolGroups(AttentionOp op) const;
 
   std::vector<float> min;
   std::vector<float> max;
@@ -32,19 +37,6 @@ struct ChannelRanges {
 inline int64_t getSharedChannel(AttentionOp op, int64_t channel) {
   int64_t size = op.getHeadSize();
   return channel / size / op.getGroupSize() * size + channel % size;
-}
-
-/// Combines a figure for each channel of the query, starting from zero, into
-/// one for each channel of the key.
-template <typename T>
-std::vector<T> poolGroups(AttentionOp op, ArrayRef<T> figures,
-                          function_ref<T(T, T)> combine) {
-  std::vector<T> pooled(figures.size() / op.getGroupSize());
-  for (auto [channel, figure] : llvm::enumerate(figures)) {
-    T &entry = pooled[getSharedChannel(op, channel)];
-    entry = combine(entry, figure);
-  }
-  return pooled;
 }
 
 /// The grid of `2^bits` levels that covers a range, widened to hold zero.

@@ -2,15 +2,20 @@
 
 #include "Stream.h"
 
+#include "Layers.h"
 #include "rptq/Model/Weight.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
 
-StringRef rptq::getLayerName(Operation *op) {
-  auto location = dyn_cast<NameLoc>(op->getLoc());
-  return location ? location.getName().getValue()
-                  : op->getName().getStringRef();
+Expected<Matrix> rptq::evaluateOnSample(
+    Operation *op, function_ref<const Matrix &(Value)> lookUp, int64_t length) {
+  SequenceHistory history;
+  Matrix result = evaluate(op, lookUp, length, history);
+  if (!isFinite(result))
+    return makeError("the output of '{0}' holds NaN or infinity",
+                     getLayerName(op));
+  return result;
 }
 
 Stream::Stream(Value input, ArrayRef<Tokens> samples,
@@ -34,11 +39,9 @@ Error Stream::evaluate(Operation *op, ArrayRef<Value> spent) {
     auto lookUp = [&](Value value) -> const Matrix & {
       return loaded.contains(value) ? loaded.at(value) : live.at(value)[sample];
     };
-    SequenceHistory history;
-    results.push_back(rptq::evaluate(op, lookUp, length, history));
-    if (!isFinite(results.back()))
-      return makeError("the output of '{0}' holds NaN or infinity",
-                       getLayerName(op));
+    if (Error error = evaluateOnSample(op, lookUp, length)
+                          .moveInto(results.emplace_back()))
+      return error;
     for (Value value : spent)
       if (value && live.contains(value))
         live[value][sample] = {};

@@ -35,19 +35,10 @@ private:
   DenseMap<Value, std::vector<Matrix>> live;
 };
 
-/// Whether `op` gives the model's result. A head's is too large to keep for all
-/// samples, and nothing needs it.
-inline bool isHead(Operation *op) {
-  return llvm::any_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
-}
-
-/// The name of the parameter that `weight` is.
-inline std::string getParameterName(Value weight) {
-  return weight.getDefiningOp<ParameterOp>().getName().str();
-}
-
-/// The name that the importer gave `op`.
-StringRef getLayerName(Operation *op);
+/// Evaluates `op` on a whole sequence. Fails if the result is not finite.
+Expected<Matrix> evaluateOnSample(Operation *op,
+                                  function_ref<const Matrix &(Value)> lookUp,
+                                  int64_t length);
 
 } // namespace mlir::rptq
 

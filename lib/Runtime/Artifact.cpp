@@ -38,7 +38,7 @@ Manifest rptq_runtime::readManifest(const fs::path &folder) {
     for (const std::string &name : manifest.code)
       openFile(folder / name);
     openFile(folder / kTablesFile);
-    if (json.at("checksum") != getChecksum(manifest, folder))
+    if (json.at("checksum") != getChecksum(json, folder))
       fail(folder.string(), " is damaged: its manifest, tables or code have "
                             "changed; compile it again");
   } catch (const nlohmann::json::exception &error) {

@@ -19,7 +19,8 @@ static constexpr int64_t kMostSamples = 4096;
 /// All that the result depends on.
 static std::string getJobKey(const Path &checkpoint,
                              const QuantizeOptions &options) {
-  Json key = {RPTQ_VERSION, options.scheme, options.recipe, options.samples,
+  Json key = {RPTQ_VERSION,     options.scheme,   options.recipe,
+              options.clusters, options.reorders, options.samples,
               options.seed};
   for (const Tokens &text : options.texts)
     key.push_back(
@@ -80,32 +81,56 @@ static Expected<std::vector<Tokens>>
 getOwnSamples(const Model &model, const ModelSignature &signature,
               const QuantizeOptions &options, Journal &journal) {
   constexpr const char *kName = "calibration";
-  if (!journal.results.contains(kName)) {
-    Expected<Matrix> written =
-        writeOwnSamples(model, signature, options, journal.folder);
-    if (!written)
-      return written.takeError();
-    if (Error error = journal.commit(
-            {{kName,
-              LazyTensor::of({written->rows(), written->columns()}, *written)}},
-            {}, Json::object()))
-      return error;
+  std::vector<Tokens> samples(options.samples);
+  if (journal.results.contains(kName)) {
+    Matrix rows = journal.results.at(kName).loadFloats();
+    for (auto [index, sample] : llvm::enumerate(samples))
+      llvm::append_range(sample, rows.row(index));
+    return samples;
   }
-  Matrix rows = journal.results.at(kName).loadFloats();
-  std::vector<Tokens> samples(rows.rows());
+
+  if (Error error = writeOwnSamples(model, signature, options, journal.folder)
+                        .moveInto(samples))
+    return error;
+  Matrix rows(options.samples, getSampleLength(signature));
   for (auto [index, sample] : llvm::enumerate(samples))
-    llvm::append_range(sample, rows.row(index));
+    llvm::copy(sample, rows.row(index).begin());
+  if (Error error = journal.commit({{kName, LazyTensor::of(std::move(rows))}},
+                                   {}, Json::object()))
+    return error;
   return samples;
 }
 
+namespace {
+/// A float model, and what is to be made of it.
+struct Job {
+  static Expected<Job> get(const Path &checkpoint,
+                           const QuantizeOptions &options,
+                           MLIRContext *context) {
+    Job job;
+    if (Error error = Scheme::get(options.scheme).moveInto(job.scheme))
+      return error;
+    if (Error error =
+            Recipe::get(options.recipe, options.clusters, options.reorders)
+                .moveInto(job.recipe))
+      return error;
+    if (Error error = importCheckpoint(checkpoint, context).moveInto(job.model))
+      return error;
+    job.signature = *ModelSignature::get(*job.model.module);
+    if (Error error = job.scheme.check(job.signature))
+      return error;
+    return job;
+  }
+
+  Scheme scheme;
+  Recipe recipe;
+  Model model;
+  ModelSignature signature;
+};
+} // namespace
+
 Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
                                const QuantizeOptions &options) {
-  Expected<Scheme> scheme = Scheme::get(options.scheme);
-  if (!scheme)
-    return scheme.takeError();
-  Expected<Recipe> recipe = Recipe::get(options.recipe);
-  if (!recipe)
-    return recipe.takeError();
   if (options.samples < 1 || options.samples > kMostSamples)
     return makeError("cannot calibrate on {0} samples; take from 1 to {1}",
                      options.samples, kMostSamples);
@@ -113,10 +138,11 @@ Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
     return error;
 
   MLIRContext context(MLIRContext::Threading::DISABLED);
-  Expected<Model> model = importCheckpoint(checkpoint, &context);
-  if (!model)
-    return model.takeError();
-  ModelSignature signature = *ModelSignature::get(*model->module);
+  Expected<Job> job = Job::get(checkpoint, options, &context);
+  if (!job)
+    return job.takeError();
+  const auto &[scheme, recipe, model, signature] = *job;
+
   std::vector<Tokens> samples;
   if (Error error = options.texts.empty()
                         ? checkWritesOwnSamples(signature)
@@ -130,20 +156,19 @@ Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
                         .moveInto(journal))
     return error;
   int64_t tokens = options.samples * getSampleLength(signature);
-  if (Error error =
-          checkResources(Estimate::get(signature, *scheme, *recipe, tokens),
-                         *journal, options))
+  if (Error error = checkResources(
+          Estimate::get(signature, scheme, recipe, tokens), *journal, options))
     return error;
-  if (Error error = model->verify().takeError())
+  if (Error error = model.verify().takeError())
     return error;
 
   if (options.texts.empty())
-    if (Error error = getOwnSamples(*model, signature, options, *journal)
+    if (Error error = getOwnSamples(model, signature, options, *journal)
                           .moveInto(samples))
       return error;
   Expected<Model> quantized =
-      quantize(*model, *scheme, *recipe, samples, options.seed,
-               options.progress, journal.get());
+      quantize(model, scheme, recipe, samples, options.seed, options.progress,
+               journal.get());
   if (!quantized)
     return quantized.takeError();
   if (Error error = quantized->writeFolder(output, journal->folder))
@@ -152,19 +177,16 @@ Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
   return Error::success();
 }
 
-Error rptq::quantizeShapes(const Path &config, const Path &output,
-                           StringRef schemeName) {
-  Expected<Scheme> scheme = Scheme::get(schemeName);
-  if (!scheme)
-    return scheme.takeError();
-  MLIRContext context(MLIRContext::Threading::DISABLED);
-  Expected<Model> model = importCheckpoint(config, &context);
-  if (!model)
-    return model.takeError();
+Expected<Model> rptq::quantizeShapes(const Path &config,
+                                     const QuantizeOptions &options,
+                                     MLIRContext *context) {
+  Expected<Job> job = Job::get(config, options, context);
+  if (!job)
+    return job.takeError();
+  job->model.weights.clear();
   Expected<Model> quantized =
-      quantize(*model, *scheme, Recipe::getPlain(), {}, /*seed=*/0);
-  if (!quantized)
-    return quantized.takeError();
-  quantized->weights.clear();
-  return quantized->writeFile(output);
+      quantize(job->model, job->scheme, job->recipe, {}, /*seed=*/0);
+  if (quantized)
+    quantized->weights.clear();
+  return quantized;
 }

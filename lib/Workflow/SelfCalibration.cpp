@@ -93,10 +93,9 @@ Error rptq::checkWritesOwnSamples(const ModelSignature &signature) {
   return Error::success();
 }
 
-Expected<Matrix> rptq::writeOwnSamples(const Model &model,
-                                       const ModelSignature &signature,
-                                       const QuantizeOptions &options,
-                                       const Path &scratch) {
+Expected<std::vector<Tokens>>
+rptq::writeOwnSamples(const Model &model, const ModelSignature &signature,
+                      const QuantizeOptions &options, const Path &scratch) {
   int64_t length = getSampleLength(signature);
   int64_t cacheBytes = 1;
   for (Operation &op : signature.getOps())
@@ -119,8 +118,5 @@ Expected<Matrix> rptq::writeOwnSamples(const Model &model,
             MutableArrayRef(samples).drop_front(first).take_front(batch),
             length, random, progress))
       return error;
-  Matrix rows(options.samples, length);
-  for (auto [index, sample] : llvm::enumerate(samples))
-    llvm::copy(sample, rows.row(index).begin());
-  return rows;
+  return samples;
 }

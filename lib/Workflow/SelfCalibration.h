@@ -11,11 +11,11 @@ namespace mlir::rptq {
 Error checkWritesOwnSamples(const ModelSignature &signature);
 
 /// Samples texts, each from a random first token, out of a plainly rounded
-/// 8-bit copy of `model`, which is compiled inside `scratch`. A text is a row.
-Expected<Matrix> writeOwnSamples(const Model &model,
-                                 const ModelSignature &signature,
-                                 const QuantizeOptions &options,
-                                 const Path &scratch);
+/// 8-bit copy of `model`, which is compiled inside `scratch`.
+Expected<std::vector<Tokens>> writeOwnSamples(const Model &model,
+                                              const ModelSignature &signature,
+                                              const QuantizeOptions &options,
+                                              const Path &scratch);
 
 } // namespace mlir::rptq
 

@@ -45,6 +45,8 @@ class QuantizeOptions(ctypes.Structure):
     _fields_ = (
         ("scheme", c_char_p),
         ("recipe", c_char_p),
+        ("clusters", c_char_p),
+        ("reorders", c_char_p),
         ("texts", POINTER(Text)),
         ("text_count", c_int64),
         ("samples", c_int64),
@@ -107,7 +109,8 @@ def compiler() -> ctypes.CDLL:
         COMPILER,
         {
             "rptq_quantize": (c_int, c_char_p, c_char_p, POINTER(QuantizeOptions)),
-            "rptq_compile": (c_int, c_char_p, c_char_p, c_char_p),
+            "rptq_compile": (c_int, c_char_p, c_char_p, c_char_p, c_int),
+            "rptq_plan": (c_int, c_char_p, c_char_p, c_char_p, POINTER(QuantizeOptions)),
             "rptq_interpreter_open": (c_int, c_char_p, _OPENED),
         },
     )

@@ -31,12 +31,25 @@ def _gather_texts(calibration: StrPath | Iterable[StrPath]) -> list[str]:
     return [*texts, join_records(strings)] if strings else texts
 
 
+def make_options(
+    scheme: str = DEFAULT_SCHEME,
+    recipe: str = DEFAULT_RECIPE,
+    clusters: str = "",
+    reorder: str = "",
+    **others: Any,
+) -> _native.QuantizeOptions:
+    method = (text.encode() for text in (scheme, recipe, clusters, reorder))
+    return _native.QuantizeOptions(*method, **others)
+
+
 def quantize(
     model: StrPath,
     output: StrPath,
     *,
     scheme: str = DEFAULT_SCHEME,
     recipe: str = DEFAULT_RECIPE,
+    clusters: str = "",
+    reorder: str = "",
     calibration: StrPath | Iterable[StrPath] = (),
     samples: int = DEFAULT_SAMPLES,
     seed: int = 0,
@@ -65,9 +78,11 @@ def quantize(
             print(line.decode(errors="replace"), file=sys.stderr, flush=True)
 
     def work(report: Any) -> None:
-        options = _native.QuantizeOptions(
-            scheme=scheme.encode(),
-            recipe=recipe.encode(),
+        options = make_options(
+            scheme,
+            recipe,
+            clusters,
+            reorder,
             texts=(_native.Text * len(spans))(*spans),
             text_count=len(spans),
             samples=_native.fitting("the number of samples", samples, 63),
@@ -81,10 +96,14 @@ def quantize(
     return Path(output)
 
 
-def compile(model: StrPath, output: StrPath, *, target: str = "host") -> Path:
+def compile(
+    model: StrPath, output: StrPath, *, target: str = "host", dequantize_first: bool = False
+) -> Path:
     """Compiles a quantized folder, or a file of RPTQ IR, into the folder `output`."""
     source = resolve(model, download=False)
     if source.kind is Kind.CHECKPOINT:
         raise Error(f"{source.path} is a float checkpoint; quantize it first")
-    _native.compiler().rptq_compile(bytes(source.path), os.fsencode(output), target.encode())
+    _native.compiler().rptq_compile(
+        bytes(source.path), os.fsencode(output), target.encode(), dequantize_first
+    )
     return Path(output)

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rptq import build, chat, tasks
+from rptq import build, chat, memory, tasks
 from rptq._native import Error
 from rptq.bench import bench
 from rptq.cache import ensure_compiled
@@ -22,12 +22,17 @@ from rptq.text import read_records
 Arguments = argparse.Namespace
 
 
+def _method(args: Arguments) -> dict[str, Any]:
+    """Those of the options for how to quantize that were given."""
+    names = ("scheme", "recipe", "clusters", "reorder")
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
 def _quantize(args: Arguments) -> None:
     build.quantize(
         args.model,
         args.output,
-        scheme=args.scheme,
-        recipe=args.recipe,
+        **_method(args),
         calibration=args.calibration,
         samples=args.samples,
         seed=args.seed,
@@ -38,7 +43,9 @@ def _quantize(args: Arguments) -> None:
 
 
 def _compile(args: Arguments) -> None:
-    build.compile(args.model, args.output, target=args.target)
+    build.compile(
+        args.model, args.output, target=args.target, dequantize_first=args.dequantize_first
+    )
 
 
 def _load_to_run(args: Arguments) -> tuple[Model, dict[str, Any]]:
@@ -98,6 +105,21 @@ def _inspect(args: Arguments) -> Report:
     return describe(args.model)
 
 
+def _memory(args: Arguments) -> Report:
+    manifest = memory.plan(args.model, target=args.target, **_method(args))
+    return memory.measure(manifest, batch=args.batch, length=args.length)
+
+
+def _report(args: Arguments) -> None:
+    # Jinja takes a while to import, and running a model does not need it.
+    from rptq.report import render
+
+    page = render(args.model)
+    output = args.output or Path(f"{Path(args.model).resolve().name}.html")
+    output.write_text(page, encoding="utf-8", errors="replace")
+    print(output)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}; see '{self.prog} --help'\n")
@@ -123,7 +145,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("model", metavar=model)
         if run in (_generate, _chat, _eval, _bench):
             count(sub.add_argument, "--threads", 0, 0, "threads to run on; 0 uses each CPU")
-        if run in (_eval, _bench, _inspect):
+        if run in (_eval, _bench, _inspect, _memory):
             sub.add_argument("--json", action="store_true", help="report as JSON")
         return sub.add_argument
 
@@ -131,13 +153,21 @@ def _parser() -> argparse.ArgumentParser:
         help += "" if default is None else " (default: %(default)s)"
         add(flag, type=_at_least(least), default=default, metavar="N", help=help)
 
-    schemes = "w4a8 (the default) or w8a8"
+    schemes = (
+        "w4a8 (the default), w8a8, w4a8kv4, w4a16, w4a4, w4a4kv, w4a3kv or w3a3kv, "
+        "and any changes, as in w4a8,keys=4,blocks.0.*:weights=8"
+    )
     targets = "host (the default), x86-64-v3, x86-64-v4[-vnni], aarch64, sm_80, sm_89 or sm_90a"
+
+    def method(add: Any) -> None:
+        add("--scheme", help=schemes)
+        add("--recipe", help="best (the default), paper, peg, smoothquant or per-tensor")
+        add("--clusters", metavar="N,N,N,N,N", help="for paper and peg: those of R1 to R5")
+        add("--reorder", metavar="SITES", help="for paper and peg: as in 1245, or none")
 
     add = command(_quantize, "MODEL", "quantize a Hub model or a checkpoint folder")
     add("-o", "--output", metavar="DIR", required=True)
-    add("--scheme", default=build.DEFAULT_SCHEME, help=schemes)
-    add("--recipe", default=build.DEFAULT_RECIPE, help="best (the default) or paper")
+    method(add)
     add(
         "--calibration",
         type=Path,
@@ -153,6 +183,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_compile, "DIR", "compile a quantized model")
     add("-o", "--output", metavar="OUT", required=True)
     add("--target", default="host", help=targets)
+    add("--dequantize-first", action="store_true", help="compute in floats, not in integers")
 
     def generation(add: Any, max_tokens: int) -> None:
         count(add, "--max-tokens", 0, max_tokens, "the most tokens to add")
@@ -195,6 +226,15 @@ def _parser() -> argparse.ArgumentParser:
     count(add, "--batch", 1, 1, "sequences at once")
 
     command(_inspect, "DIR|OUT", "show what a quantized or compiled model holds")
+
+    add = command(_memory, "MODEL|CONFIG", "work out the memory of a run, beside float16")
+    method(add)
+    add("--target", help=targets)
+    count(add, "--batch", 1, 1, "sequences at once")
+    count(add, "--length", 1, None, "tokens in each (default: the context)")
+
+    add = command(_report, "DIR", "write a page with pictures of clusters, errors and bits")
+    add("-o", "--output", type=Path, metavar="FILE", help="default: DIR's name with .html, here")
     return parser
 
 

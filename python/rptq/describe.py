@@ -7,7 +7,11 @@ from rptq._native import Error
 from rptq.source import Kind, StrPath, read_manifest, resolve
 
 # A bfloat16 scale and a zero point in a byte.
-_BITS_PER_CLUSTER = 24
+_WEIGHT_CLUSTER_BITS = 24
+# A float scale and a float sum of codes.
+_ROW_CLUSTER_BITS = 64
+# A token's key and value have two floats between them.
+_HEAD_BITS = 32
 
 
 def describe(folder: StrPath) -> dict[str, Any]:
@@ -16,6 +20,7 @@ def describe(folder: StrPath) -> dict[str, Any]:
         raise Error(f"{source.path} is not a quantized or compiled model")
     manifest = read_manifest(source.path)
     try:
+        tensors = [tensor | {"true_bits": _true_bits(tensor)} for tensor in manifest["tensors"]]
         report = {
             "format": manifest["format"],
             "version": manifest["version"],
@@ -24,21 +29,43 @@ def describe(folder: StrPath) -> dict[str, Any]:
                 (source.path / name).stat().st_size
                 for name in [*manifest["files"], "manifest.json"]
             ),
-            "parameters": sum(math.prod(matrix["shape"]) for matrix in manifest["matrices"]),
+            "parameters": sum(math.prod(t["shape"]) for t in tensors if t["kind"] == "weight"),
         }
+        for name, chosen in {
+            "block_weight_bits": [t for t in tensors if _is_block_matrix(t)],
+            "cache_bits": [t for t in tensors if t["kind"] == "cache"],
+        }.items():
+            if chosen:
+                report[name] = 8 * sum(map(count_bytes, chosen)) / sum(map(_count, chosen))
         if source.kind is Kind.COMPILED:
             report |= {
                 "target": manifest["target"],
                 "context_length": manifest["shape"]["contextLength"],
                 "kernels": len({each["variants"][0]["symbol"] for each in manifest["launches"]}),
             }
-        report["matrices"] = [
-            matrix | {"true_bits": _true_bits(matrix)} for matrix in manifest["matrices"]
-        ]
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, IndexError, ZeroDivisionError) as error:
         raise Error(f"the manifest of {source.path} is malformed: {error!r}") from error
-    return report
+    return report | {"tensors": tensors}
 
 
-def _true_bits(matrix: dict[str, Any]) -> float:
-    return float(matrix["bits"] + _BITS_PER_CLUSTER * matrix["clusters"] / matrix["shape"][1])
+def count_bytes(tensor: dict[str, Any]) -> float:
+    """Of a weight, or of one token of any other tensor."""
+    return _count(tensor) * _true_bits(tensor) / 8
+
+
+def _count(tensor: dict[str, Any]) -> int:
+    return int(math.prod(tensor["shape"]))
+
+
+def _is_block_matrix(tensor: dict[str, Any]) -> bool:
+    return len(tensor["shape"]) == 2 and str(tensor["name"]).startswith("blocks.")
+
+
+def _true_bits(tensor: dict[str, Any]) -> float:
+    bits, clusters, channels = tensor["bits"], tensor["clusters"], tensor["shape"][-1]
+    if tensor["kind"] == "cache":
+        return float(bits + _HEAD_BITS * tensor["heads"] / channels)
+    if tensor["kind"] == "activation" and clusters:
+        # Between kernels, a code of any width has a byte.
+        return float(8 + _ROW_CLUSTER_BITS * clusters / channels)
+    return float(bits + _WEIGHT_CLUSTER_BITS * clusters / channels)

@@ -12,6 +12,10 @@ from rptq.model import Model, score
 from rptq.text import Tokens, encode, join_records
 
 
+def default_window(model: Model) -> int:
+    return min(model.context_length, 2048)
+
+
 def cut_windows(tokens: Tokens, length: int, count: int | None) -> list[Tokens]:
     """Windows that do not overlap: all of them, or `count` spread evenly from first to last."""
     whole = len(tokens) // length
@@ -34,13 +38,20 @@ def evaluate(
     against: Model | None = None,
 ) -> dict[str, float]:
     """`records` are the lines of a text, or any other strings."""
-    length = min(model.context_length, 2048) if window is None else window
+    length = default_window(model) if window is None else window
     if not 2 <= length <= model.context_length:
         raise Error(f"the window is {length} tokens, but must be from 2 to {model.context_length}")
-    width = model.vocabulary_size
+    ids = encode(model.tokenizer, join_records(records))
+    return score_windows(model, cut_windows(ids, length, windows), against)
+
+
+def score_windows(
+    model: Model, chosen: list[Tokens], against: Model | None = None
+) -> dict[str, float]:
+    """The windows all have one length."""
+    length, width = len(chosen[0]), model.vocabulary_size
     if against is not None and against.vocabulary_size != width:
         raise Error(f"the models have {width} and {against.vocabulary_size} logits, so no KL")
-    chosen = cut_windows(encode(model.tokenizer, join_records(records)), length, windows)
 
     entropies, divergence, agreed = [], 0.0, 0
     part = ctypes.c_double()

@@ -5,9 +5,11 @@ from typing import Any
 Report = dict[str, Any]
 
 
-def _show(value: object) -> str:
+def show(value: object) -> str:
     if isinstance(value, list):
-        return " x ".join(map(_show, value))
+        return " x ".join(map(show, value))
+    if isinstance(value, int) and value >= 100_000:
+        return f"{value:,}"
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
@@ -18,11 +20,11 @@ def _print_table(rows: list[list[str]]) -> None:
 
 
 def print_report(report: Report) -> None:
-    facts = [[k.replace("_", " "), _show(v)] for k, v in report.items() if not isinstance(v, list)]
+    facts = [[k.replace("_", " "), show(v)] for k, v in report.items() if not isinstance(v, list)]
     _print_table(facts + [["note", note] for note in report.get("notes", [])])
     for rows in report.values():
         if isinstance(rows, list) and rows and isinstance(rows[0], dict):
             columns = list(dict.fromkeys(column for row in rows for column in row))
-            cells = [[_show(row.get(column, "")) for column in columns] for row in rows]
+            cells = [[show(row.get(column, "")) for column in columns] for row in rows]
             print(end="\n" if facts else "")
             _print_table([[column.replace("_", " ") for column in columns], *cells])

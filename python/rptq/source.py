@@ -59,8 +59,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def resolve(model: StrPath, *, download: bool = True) -> Source:
-    """A path that exists wins over a Hub name."""
+def resolve(model: StrPath, *, download: bool = True, config_only: bool = False) -> Source:
+    """A path that exists wins over a Hub name. `config_only` downloads nothing else."""
     path = Path(model)
     if path.is_file():
         return Source(path, Kind.IR)
@@ -72,10 +72,10 @@ def resolve(model: StrPath, *, download: bool = True) -> Source:
         raise Error(f"{path} is not a model: it has neither config.json nor manifest.json")
     if not (download and isinstance(model, str) and re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model)):
         raise Error(f"{path} does not exist")
-    return Source(_download(model), Kind.CHECKPOINT)
+    return Source(_download(model, config_only), Kind.CHECKPOINT)
 
 
-def _download(name: str) -> Path:
+def _download(name: str, config_only: bool) -> Path:
     # Importing this takes longer than loading a compiled model does.
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
@@ -83,6 +83,8 @@ def _download(name: str) -> Path:
     if not sys.stderr.isatty():
         disable_progress_bars()
     try:
+        if config_only:
+            return Path(snapshot_download(name, allow_patterns=["config.json"]))
         folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES))
         lacking = [
             files for better, files in _HUB_FALLBACKS.items() if not any(folder.glob(better))

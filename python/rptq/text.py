@@ -1,7 +1,9 @@
 """Text files and token ids."""
 
+import gzip
 import io
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,14 +22,18 @@ MOST_TEXT_BYTES = 256 << 20
 
 
 def read_text(path: StrPath) -> str:
+    """A file whose name ends in .gz is unpacked."""
+    opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
     try:
-        if Path(path).stat().st_size > MOST_TEXT_BYTES:
+        with opener(path, "rb") as file:
+            data = file.read(MOST_TEXT_BYTES + 1)
+        if len(data) > MOST_TEXT_BYTES:
             raise Error(f"{path} is larger than {MOST_TEXT_BYTES >> 20} MiB; give a part of it")
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         text = None
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
     # UTF-16 with no mark can be valid UTF-8, full of NULs.
     if text is None or "\0" in text:
         raise Error(f"{path} is not UTF-8 text; save it as UTF-8")
@@ -35,7 +41,7 @@ def read_text(path: StrPath) -> str:
 
 
 def is_json_lines(path: StrPath) -> bool:
-    return Path(path).suffix.lower() in (".jsonl", ".ndjson")
+    return str(path).lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
 
 
 def read_json_lines(path: StrPath) -> Iterator[tuple[int, Any]]:

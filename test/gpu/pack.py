@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 
 import rptq
 from support import ROOT, compile_for, tool, write_checkpoint
-from test_execution import BOUND, SETTINGS, SHAPES
+from test_execution import BOUND, SCHEMES, SETTINGS, SHAPES, find_bound
 from test_products import CASES, build_case
 
 # Hidden size, layers and heads. The tiny one is for rehearsing with no GPU.
@@ -45,11 +45,13 @@ def add_cases(cases, target, scratch):
 
     for name, shape in SHAPES.items():
         source = write_checkpoint(scratch / name, **shape)
-        for recipe, scheme in SETTINGS:
+        others = [("best" if name == "equal" else "paper", scheme) for scheme in SCHEMES]
+        for recipe, scheme in SETTINGS + (others if name in ("equal", "wide-heads") else []):
             model = rptq.quantize(source, scratch / "dir", recipe=recipe, scheme=scheme, samples=4)
             ids = random.integers(60, size=140)
             logits = rptq.load(model).logits(ids)
-            add_case(cases / f"{name}-{recipe}-{scheme}", model, target, ids, logits, BOUND)
+            bound = find_bound(source, ids, logits) if scheme in SCHEMES else BOUND
+            add_case(cases / f"{name}-{recipe}-{scheme}", model, target, ids, logits, bound)
 
 
 def add_timed(timed, target, scratch):

@@ -41,6 +41,14 @@ def tool(name, *arguments, check=True, **options):
     return done
 
 
+def report(*arguments):
+    return json.loads(tool("rptq", *arguments, "--json").stdout)
+
+
+def encode(text):
+    return [ALPHABET.index(character) for character in text]
+
+
 @functools.cache
 def emulator():
     """Once it is loaded, it is what the runtime finds under the driver's name."""
@@ -53,7 +61,8 @@ def compile_for(model, output, target, *options):
     """For a GPU, also writes the IR that the emulator runs."""
     tool("rptq-compile", model, "--target", target, "-o", output, *options)
     if target.startswith("sm_"):
-        tool("rptq-compile", model, "--target", target, "--emit", "llvm", "-o", f"{output}.ll")
+        emitting = [*(each for each in options if each != "--no-weights"), "--emit", "llvm", "-o"]
+        tool("rptq-compile", model, "--target", target, *emitting, f"{output}.ll")
     return output
 
 

@@ -14,15 +14,7 @@ import numpy as np
 import pytest
 import rptq
 from rptq.source import resolve
-from support import ALPHABET, TEXT, kl, log_softmax, tool, write_checkpoint
-
-
-def report(*arguments):
-    return json.loads(tool("rptq", *arguments, "--json").stdout)
-
-
-def encode(text):
-    return [ALPHABET.index(character) for character in text]
+from support import ALPHABET, TEXT, encode, kl, log_softmax, report, tool, write_checkpoint
 
 
 def test_quantize_compile_inspect(checkpoint, tmp_path):
@@ -43,7 +35,7 @@ def test_quantize_compile_inspect(checkpoint, tmp_path):
         9,
     ]
     assert found["bytes"] == sum(file.stat().st_size for file in (tmp_path / "out").iterdir())
-    fc2 = next(each for each in found["matrices"] if each["name"] == "blocks.0.fc2.weight")
+    fc2 = next(each for each in found["tensors"] if each["name"] == "blocks.0.fc2.weight")
     assert (fc2["bits"], fc2["clusters"]) == (4, 32)
     assert tool("rptq", "generate", tmp_path / "out", "Line").stdout.startswith("Line")
 
@@ -108,6 +100,11 @@ def test_eval_follows_the_protocol(checkpoint, compiled, tmp_path):
     chosen = np.take_along_axis(log_softmax(logits)[:, :-1], np.array(windows)[:, 1:, None], -1)
     assert found["perplexity"] == pytest.approx(np.exp(-chosen.mean()), rel=1e-5)
     assert found["kl"] == pytest.approx(kl(reference, logits), rel=1e-4)
+    error = found["perplexity"] * chosen.mean((1, 2)).std(ddof=1) / 3**0.5
+    assert found["standard_error"] == pytest.approx(error, rel=1e-4)
+    agreement = (logits.argmax(-1) == reference.argmax(-1)).mean()
+    assert found["top1_agreement"] == pytest.approx(agreement)
+    assert agreement < 1
 
 
 def test_ids_that_the_tokenizer_lacks_count_in_perplexity(checkpoint):
@@ -170,7 +167,24 @@ def test_interrupt_stops_quantizing(checkpoint, tmp_path):
         ("quantize {float} -o new --calibration absent.txt", "cannot read absent.txt"),
         ("quantize bare -o new", "bare has no weights"),
         ("quantize t5 -o new", "unsupported architecture 't5'"),
-        ("quantize {float} -o new --scheme w1a1", "unknown scheme 'w1a1'"),
+        ("quantize {float} -o new --scheme int4", "unknown scheme 'int4'"),
+        ("quantize {float} -o new --scheme w1a8", "weights cannot have '1' bits"),
+        ("quantize {float} -o new --scheme w4a8,biases=4", "cannot read 'biases=4'"),
+        (
+            "quantize {float} -o new --scheme w4a8,fc3:weights=8",
+            "no layer that reads weights is named",
+        ),
+        ("quantize {float} -o new --recipe awq", "unknown recipe 'awq'"),
+        ("quantize {float} -o new --clusters 1,1,1,1,1", "takes no clusters"),
+        (
+            "quantize {float} -o new --recipe paper --clusters 32,4",
+            "expected clusters for R1 to R5",
+        ),
+        ("quantize {float} -o new --recipe paper --reorder 6", "expected the sites to reorder"),
+        ("eval {out} --task hellaswag=absent", "unknown task 'hellaswag'"),
+        ("memory {out} --scheme w4a4", "is quantized already"),
+        ("memory t5/config.json", "unsupported architecture 't5'"),
+        ("report {out}", "needs the quantized folder"),
         ("quantize {out} -o new", "not a float checkpoint"),
         ("compile {float} -o new", "quantize it first"),
         ("generate {out} " + "e" * 151, "151 tokens do not fit in the model's context of 150"),

@@ -61,6 +61,11 @@ def test_any_truncated_or_missing_file_is_one_line(kind, request, tmp_path):
                 (folder / file.name).unlink()
             else:
                 os.truncate(folder / file.name, kept)
+            if file.name == "calibration.json":
+                assert re.fullmatch(
+                    "error: .*\n", tool("rptq", "report", folder, check=False).stderr
+                )
+                continue
             with pytest.raises(rptq.Error):
                 rptq.load(folder).generate("Line")
             if file.name != "tokenizer.json":
@@ -172,8 +177,9 @@ def test_a_killed_run_resumes_to_the_same_bytes(deep, recipe, tmp_path):
     commits = kill_after(1, *arguments)
     first = tmp_path / "dir.unfinished/results-1.safetensors"
     written = first.stat().st_mtime_ns
-    for _ in range(2):
-        commits = kill_after(commits + 1, *arguments)
+    # The best recipe has a commit for each block of its survey, forward and then backward.
+    for least in (4, 12, 20) if recipe == "best" else (2, 3):
+        commits = kill_after(max(least, commits + 1), *arguments)
         assert not (tmp_path / "dir").exists()
     assert first.stat().st_mtime_ns == written
 

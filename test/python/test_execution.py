@@ -20,6 +20,18 @@ SETTINGS = [("best", "w4a8"), ("paper", "w4a8"), ("paper", "w8a8")]
 
 # Grouped heads, RoPE, gates, and norms that feed the residual, as transformers writes them.
 LAYOUTS = ["opt-350m", "llama-biases", "mistral", "qwen2"]
+SCHEMES = ["w4a16", "w4a8kv4", "w4a4", "w4a4kv", "w4a3kv", "w3a3kv"]
+
+
+def find_bound(source, ids, logits):
+    """A last bit can tip a code over, which costs as much as the code is coarse."""
+    return max(BOUND, kl(rptq.load(source).logits(ids), logits) / 10)
+
+
+def find_source(shape, tiny, folder):
+    if shape not in SHAPES:
+        return tiny / shape
+    return write_checkpoint(folder / "float", seed=len(shape), **SHAPES[shape])
 
 
 @pytest.fixture(
@@ -32,9 +44,7 @@ def case(request, tiny, tmp_path_factory):
     """A quantized model, a whole context of tokens, and the interpreter's logits for them."""
     shape, recipe, scheme = request.param
     folder = tmp_path_factory.mktemp("case")
-    source = tiny / shape
-    if shape in SHAPES:
-        source = write_checkpoint(folder / "float", seed=len(shape), **SHAPES[shape])
+    source = find_source(shape, tiny, folder)
     rptq.quantize(source, folder / "dir", recipe=recipe, scheme=scheme, samples=4)
     interpreter = rptq.load(folder / "dir")
     random = np.random.default_rng(0)
@@ -70,6 +80,54 @@ def test_agrees_with_the_interpreter(case, target, tmp_path):
     lengths = [1, 7, 64, 65, len(ids)]
     last = model.forward({rptq.Sequence(model): ids[:length] for length in lengths})
     assert kl(at_once[np.subtract(lengths, 1)], last) < BOUND
+
+
+@pytest.fixture(
+    scope="module",
+    params=[("best", scheme, "equal") for scheme in SCHEMES]
+    + [("paper", scheme, "wide-heads") for scheme in SCHEMES]
+    + [("best", scheme, "llama-biases") for scheme in ("w4a4", "w3a3kv", "w4a16")]
+    + [("paper", "w4a4", "opt-350m"), ("paper", "w4a3kv", "qwen2")]
+    + [("best", "w5a6,keys=3,blocks.0.*:weights=16,head:weights=6", "odd-heads")]
+    + [(recipe, "w4a4", "small-heads") for recipe in ("peg", "smoothquant", "per-tensor")],
+    ids="-".join,
+)
+def scheme_case(request, tiny, tmp_path_factory):
+    """A quantized model, tokens, the interpreter's logits, and how far others may be from them."""
+    recipe, scheme, shape = request.param
+    folder = tmp_path_factory.mktemp("scheme")
+    source = find_source(shape, tiny, folder)
+    quantized = rptq.quantize(source, folder / "dir", recipe=recipe, scheme=scheme, samples=2)
+    ids = np.random.default_rng(0).integers(63, size=135)
+    logits = rptq.load(quantized).logits(ids)
+    return quantized, ids, logits, find_bound(source, ids, logits)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_scheme_agrees_with_the_interpreter(scheme_case, target, tmp_path):
+    quantized, ids, expected, bound = scheme_case
+    model = rptq.load(compile_for(quantized, tmp_path / "out", target))
+    sequence = rptq.Sequence(model)
+    pieces = np.split(ids, [1, 2, 70, 71, 74])
+    logits = np.vstack([model.forward({sequence: piece}, all_logits=True) for piece in pieces])
+    assert kl(expected, logits) < bound
+
+
+@pytest.mark.parametrize("target", ["host", "sm_90a"])
+@pytest.mark.parametrize(("recipe", "scheme"), [("best", "w4a8kv4"), ("paper", "w4a8")])
+def test_dequantizing_first_gives_the_same_model(checkpoint, recipe, scheme, target, tmp_path):
+    quantized = rptq.quantize(checkpoint, tmp_path / "dir", recipe=recipe, scheme=scheme, samples=2)
+    floats = compile_for(quantized, tmp_path / "floats", target, "--dequantize-first")
+    ids = np.arange(135) % 70
+    assert kl(rptq.load(quantized).logits(ids), rptq.load(floats).logits(ids)) < BOUND
+
+    def emit(*options):
+        emitting = ["--target", target, "--emit", "mlir", "-o", "-"]
+        return tool("rptq-compile", quantized, *emitting, *options).stdout
+
+    integer_product = re.compile(r"vpdpbusd|pmadd|mma\.sync|arith\.muli .*vector<\d+xi32>")
+    assert integer_product.search(emit())
+    assert not integer_product.search(emit("--dequantize-first"))
 
 
 def test_code_calls_no_maths_library(case, tmp_path):

@@ -112,7 +112,8 @@ def test_a_decode_step_is_one_graph_that_reads_each_byte_once(wide_on_gpu):
     needed = weights + 2 * manifest["pageBytes"]
     assert needed <= total(counts, "readBytes") <= 1.1 * needed
 
-    codes = sum(np.prod(m["shape"]) * m["bits"] // 8 for m in manifest["matrices"] if m["clusters"])
+    matrices = [t for t in manifest["tensors"] if len(t["shape"]) == 2 and t["clusters"]]
+    codes = sum(np.prod(each["shape"]) * each["bits"] // 8 for each in matrices)
     assert total(counts, "wideBytes", "linear") == codes
     assert total(counts, "wideSectorBytes") == total(counts, "wideBytes")
 
@@ -128,7 +129,7 @@ def test_prefill_has_no_bank_conflicts(wide_on_gpu):
 
 @pytest.fixture(scope="module")
 def all_kinds_of_kernel(wide, tmp_path_factory):
-    """Equal and ragged clusters, both widths of weight, floats, and the largest real shapes."""
+    """Equal and ragged clusters, each kind of product, floats, and the largest real shapes."""
     folder = tmp_path_factory.mktemp("kinds")
     source = write_checkpoint(folder / "float", heads=2, head_size=80, ffn=400, activation="gelu")
     tool("rptq-import", source, "-o", folder / "float.mlir")
@@ -140,7 +141,11 @@ def all_kinds_of_kernel(wide, tmp_path_factory):
         json.dumps({"model_type": "mistral", "sliding_window": None})
     )
     tool("rptq-quantize", folder / "llama.json", "-o", folder / "llama.mlir")
-    return [wide, paper, folder / "llama.mlir", folder / "float.mlir", folder / "175b.mlir"]
+    narrow = [rptq.quantize(source, folder / "narrow", recipe="paper", scheme="w3a3kv", samples=1)]
+    for scheme in ("w4a16", "w4a4", "w3a8kv3"):
+        narrow.append(folder / f"{scheme}.mlir")
+        tool("rptq-quantize", folder / "llama.json", "--scheme", scheme, "-o", narrow[-1])
+    return [wide, paper, *narrow, *(folder / f"{name}.mlir" for name in ("llama", "float", "175b"))]
 
 
 @pytest.mark.parametrize("target", GPUS)
@@ -151,7 +156,9 @@ def test_every_kernel_assembles_without_spills(all_kinds_of_kernel, target, tmp_
         command = ["ptxas", "--verbose", "--gpu-name", target, "code.ptx"]
         log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
         clean = "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
-        assert log.stderr.count(f" {clean}") == ptx.count(".entry "), log.stderr
+        frames = dict(re.findall(r"Function properties for (\w+)\s+(.*)", log.stderr))
+        assert len(frames) == ptx.count(".entry ")
+        assert {name: frame for name, frame in frames.items() if frame != clean} == {}, model
         assert not re.search("warning|out of bound| smem", log.stderr)
 
 

@@ -51,24 +51,31 @@ def build_case(random, sizes, outputs, bits, scaling):
     q = f"tensor<?x{channels}x!rptq.quantized<8, {scaling}, clusters {sizes}{terms}>>"
     w = f"tensor<{outputs}x{channels}x!rptq.quantized<{bits}, stored, clusters {sizes}>>"
     b = f"tensor<{outputs}xf32>"
+    quantize = f"%q = rptq.quantize %x : {x} -> {q}"
+    if scaling == "float":
+        q, quantize = x, f"%q = rptq.reorder %x : {x} -> {x}"
     ir = f"""func.func @product(%x: {x}) -> {y} {{
       %w = rptq.constant {dense(codes, "ui8")} scales {dense(scales, "bf16")}
         zero_points {dense(zeros, "ui8")} -> {w}
       %b = rptq.constant {dense(bias, "f32")} -> {b}
-      %q = rptq.quantize %x : {x} -> {q}
+      {quantize}
       %y = rptq.linear %q, %w, %b : ({q}, {w}, {b}) -> {y}
       return %y : {y}
     }}"""
     return ir, rows, rows @ ((codes - zeros[:, cluster]) * scales[:, cluster]).T + bias
 
 
-@pytest.mark.parametrize("scaling", ["static", "dynamic"])
-@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize(
+    ("bits", "scaling"),
+    [(bits, scaling) for bits in (3, 4, 8) for scaling in ("static", "dynamic", "float")]
+    + [(2, "static"), (5, "dynamic"), (6, "dynamic"), (6, "float"), (7, "static")],
+)
 @pytest.mark.parametrize("target", TARGETS)
 def test_product_is_exact(target, bits, scaling, tmp_path):
     random = np.random.default_rng(bits)
     model = tmp_path / "model.mlir"
-    for sizes, outputs in CASES:
+    # The schemes that have names get every case, and other widths every third.
+    for sizes, outputs in CASES if bits in (3, 4, 8) else CASES[2::3]:
         ir, rows, expected = build_case(random, sizes, outputs, bits, scaling)
         model.write_text(ir)
         compile_for(model, tmp_path / "out", target)

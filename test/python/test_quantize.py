@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import re
@@ -47,17 +48,20 @@ def test_error_is_small_and_falls_with_more_bits(recipe, tmp_path):
     assert 2 * error("w8a8") < error("w4a8") < 0.05
 
 
-def test_weights_are_packed(tmp_path):
+@pytest.mark.parametrize("width", [3, 4])
+def test_weights_are_packed(width, tmp_path):
+    scheme = f"w4a8,blocks.*:weights={width}"
+
     def size(ffn):
         source = write_checkpoint(tmp_path / "float", heads=2, head_size=64, ffn=ffn)
         compiled = rptq.compile(
-            rptq.quantize(source, tmp_path / "dir", samples=1), tmp_path / "out"
+            rptq.quantize(source, tmp_path / "dir", scheme=scheme, samples=1), tmp_path / "out"
         )
         files = [tmp_path / "dir/model.weights.safetensors", compiled / "weights.bin"]
         return np.array([file.stat().st_size for file in files])
 
     bits = 8 * (size(1152) - size(128)) / (2 * 2 * 128 * 1024)
-    assert ((bits > 4) & (bits < 4.4)).all()
+    assert ((bits > width) & (bits < width + 0.4)).all()
 
 
 @pytest.mark.parametrize("recipe", ["best", "paper"])
@@ -124,6 +128,12 @@ def test_records_in_any_form(checkpoint, tmp_path):
     expected = quantize(iter(records))
     assert quantize(as_file("\n".join(map(json.dumps, records)))) == expected
     assert quantize(as_file("\r\n\r\n".join(objects) + "\r\n", "utf-8-sig")) == expected
+    packed = tmp_path / "text.json.gz"
+    packed.write_bytes(gzip.compress("\n".join(objects).encode()))
+    assert quantize(packed) == expected
+    packed.write_bytes(packed.read_bytes()[:-20])
+    with pytest.raises(rptq.Error, match="cannot read"):
+        quantize(packed)
     with pytest.raises(rptq.Error, match="give the names of files as Path"):
         quantize([str(tmp_path / "text.jsonl")])
     for text, encoding, message in [

@@ -31,11 +31,11 @@ TEST(EqualClusters, FillWholeVectorsAndHeads) {
   EXPECT_EQ(cutEqualClusters(256), (Indices{128, 128}));
   EXPECT_EQ(cutEqualClusters(192), (Indices{64, 64, 64}));
   EXPECT_EQ(cutEqualClusters(150), (Indices{128, 22}));
-  EXPECT_EQ(cutEqualClusters(240, 80), (Indices{80, 80, 80}));
+  EXPECT_EQ(cutEqualClusters(240, 128, 80), (Indices{80, 80, 80}));
 }
 
 TEST(EqualClusters, SortBySizeAndKeepTiesInOrder) {
-  EXPECT_EQ(clusterBySize({1, 3, 1, 2}).channels, (Indices{1, 3, 0, 2}));
+  EXPECT_EQ(rankLargestFirst({1, 3, 1, 2}), (Indices{1, 3, 0, 2}));
 }
 
 TEST(Grid, CoversAnyRange) {

@@ -1,7 +1,7 @@
 //===- GPTQTest.cpp - Fitting and rounding a layer ------------------------===//
 
 #include "Quantize/GPTQ.h"
-#include "Quantize/Layer.h"
+#include "Quantize/LayerQuantizer.h"
 #include "rptq/Interpreter/MatrixProduct.h"
 
 #include <gtest/gtest.h>
@@ -91,6 +91,22 @@ TEST_F(GPTQTest, BeatsPlainRounding) {
   EXPECT_LT(
       getError(roundWeight(weight, type, *hessian.factorInverse(0.01F), false)),
       plain / 2);
+}
+
+TEST_F(GPTQTest, RowsMakeUpForEachOther) {
+  // The model feels only a few mixes of the rows.
+  const Matrix mixes = draw(40, kRows);
+  const Matrix fisher = multiply(view(mixes).transposed(), view(mixes));
+  auto getFelt = [&](const Matrix &layer) {
+    return multiply(view(apply(layer)), view(mixes).transposed());
+  };
+  const Matrix factor = *hessian.factorInverse(0.01F);
+  auto getHarm = [&](const Matrix &known) {
+    return getError(
+        getFelt(roundWeight(weight, type, factor, false, known).dequantize()),
+        getFelt(weight));
+  };
+  EXPECT_LT(getHarm(fisher), getHarm({}) / 2);
 }
 
 TEST_F(GPTQTest, FittingMovesTowardTheTarget) {

@@ -3,12 +3,13 @@
 #ifndef RPTQ_DRIVER_COMPILE_H
 #define RPTQ_DRIVER_COMPILE_H
 
+#include "mlir/Pass/PassManager.h"
 #include "rptq/Model/Model.h"
 
 namespace mlir::rptq {
 
 enum class Emit : uint8_t {
-  /// The folder that the runtime opens. The others are one file of kernels, and
+  /// The folder that the runtime opens. The others are one file, and
   /// need no weights.
   Folder,
   MLIR,
@@ -16,6 +17,8 @@ enum class Emit : uint8_t {
   /// For a GPU, that is PTX.
   Assembly,
   Cubin,
+  /// The launches and sizes that the folder would have, as JSON.
+  Manifest,
 };
 
 struct CompileOptions {
@@ -23,7 +26,12 @@ struct CompileOptions {
   Emit form = Emit::Folder;
   /// A folder without weights is small, and can only be timed.
   bool withWeights = true;
+  /// Computes every product in floats, as `-rptq-dequantize-first` does.
+  bool dequantizesFirst = false;
 };
+
+/// Runs the passes that `build` adds, and returns their errors.
+Error runPipeline(ModuleOp module, function_ref<void(OpPassManager &)> build);
 
 Error compile(Model model, const Path &output,
               const CompileOptions &options = {});

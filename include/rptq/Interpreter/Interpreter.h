@@ -31,6 +31,9 @@ struct SequenceHistory {
 Matrix evaluate(Operation *op, function_ref<const Matrix &(Value)> lookUp,
                 int64_t rows, SequenceHistory &history);
 
+/// What `rptq.hadamard` does to a row. It is its own inverse.
+void applyHadamard(MutableArrayRef<float> row, size_t size);
+
 Matrix toIndexColumn(ArrayRef<int32_t> indices);
 
 /// Runs a whole model. It keeps weights as floats in up to half of the free

@@ -34,19 +34,28 @@ struct Model {
   /// Writes a quantized folder, by way of one inside `staging`.
   Error writeFolder(const Path &path, const Path &staging);
 
+  /// Checks that the IR is a runnable model.
+  Expected<ModelSignature> getSignature() const;
   /// Checks that this is a runnable model whose weights fit its IR.
   Expected<ModelSignature> verify() const;
 
+  /// Adds to `manifest` how the model was quantized, the widths of its tensors,
+  /// and what they would take in float16.
+  nlohmann::json describe(nlohmann::json manifest) const;
+
   /// Completes a `folder` that holds this model in some form: copies the
-  /// tokenizer, if there is one, and writes `manifest` with how the model was
-  /// quantized, its weights' widths and the folder's files.
-  Error finishFolder(const Path &folder, nlohmann::json manifest) const;
+  /// tokenizer, if there is one, and writes `manifest` with the description and
+  /// the folder's files, after `seal` has seen all of that.
+  Error finishFolder(const Path &folder, nlohmann::json manifest,
+                     function_ref<void(nlohmann::json &)> seal = {}) const;
 
   OwningOpRef<ModuleOp> module;
   TensorStore weights = {};
   /// Where the model came from, and its tokenizer may be.
   Path sourceFolder = {};
   std::optional<Provenance> provenance = {};
+  /// What the quantizer saw, for `rptq report`. It is written and never read.
+  std::shared_ptr<nlohmann::json> record = {};
 };
 
 /// Loads the dialects that a model may use. No other can then be parsed.

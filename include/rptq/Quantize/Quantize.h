@@ -14,11 +14,12 @@ class Journal;
 
 /// Quantizes an imported model whose weights have been verified. The result has
 /// an explicit `rptq.reorder` and `rptq.quantize` at each site. The same inputs
-/// give the same bytes. All `samples` have one length, and only the plain
-/// recipe does without them, or without weights.
+/// give the same bytes. All `samples` have one length. With none, weights are
+/// rounded to nearest; with no weights either, the result has only the types.
 ///
 /// With a `journal`, each finished block goes there and leaves memory, and work
-/// starts after the blocks that it has.
+/// starts after the blocks that it has. A recipe that surveys samples needs
+/// one.
 Expected<Model> quantize(const Model &model, const Scheme &scheme,
                          const Recipe &recipe, ArrayRef<Tokens> samples,
                          uint64_t seed, const ProgressFn &listener = {},

@@ -1,42 +1,60 @@
-//===- Recipe.h - What to quantize, and how -------------------------------===//
+//===- Recipe.h - Choices among the quantizer's steps ---------------------===//
 
 #ifndef RPTQ_QUANTIZE_RECIPE_H
 #define RPTQ_QUANTIZE_RECIPE_H
 
-#include "rptq/Dialect/RPTQ/IR/RPTQTypes.h"
-#include "rptq/Support/Error.h"
+#include "rptq/Quantize/Scheme.h"
 
 namespace mlir::rptq {
 
-/// The widths of a model's tensors.
-struct Scheme {
-  static Expected<Scheme> get(StringRef name);
-
-  StringRef name;
-  unsigned weightBits;
-  unsigned activationBits;
+/// How the channels at a site are put in order and cut into clusters.
+enum class Grouping : uint8_t {
+  /// Sorted by size, in equal clusters of a width that suits the kernels.
+  /// Scales are computed for each token.
+  BySize,
+  // With the rest, scales are static.
+  /// Ragged clusters, by k-means on the channels' ranges.
+  KMeans,
+  /// Sorted by range, in equal clusters.
+  ByRange,
+  /// One scale for the whole tensor.
+  Whole,
 };
 
-/// A choice among the quantizer's steps.
+/// The paper's R1 to R5.
+enum class Site : uint8_t { AttentionNorm, Scores, Values, FFNNorm, Hidden };
+
 struct Recipe {
-  static Expected<Recipe> get(StringRef name);
+  /// `clusters` is a number for each site, as in "32,4,4,32,32", and `reorders`
+  /// names the sites that are reordered, as in "1245", or is "none". Either may
+  /// be empty, for the recipe's own.
+  static Expected<Recipe> get(StringRef name, StringRef clusters = {},
+                              StringRef reorders = {});
   /// Rounds to nearest, and needs no calibration.
   static Recipe getPlain();
 
-  StringRef name;
-  /// Static scaling clusters channels by k-means on their ranges. Dynamic
-  /// scaling sorts them by size and cuts equal clusters.
-  Scaling scaling = Scaling::Dynamic;
-  /// Centres the norms' outputs, and evens out and rotates each head.
-  bool balances = false;
+  bool isStatic() const { return grouping != Grouping::BySize; }
+
+  std::string name;
+  Grouping grouping = Grouping::BySize;
+  /// By site, for k-means and ranges. R2 and R3 have so many in each head.
+  std::array<int64_t, 5> clusters = {32, 4, 4, 32, 32};
+  /// By site. One that is not reordered is cut into equal clusters as it lies.
+  std::array<bool, 5> reorders = {true, true, true, true, true};
+  /// Moves half of each norm's range into the weights, as SmoothQuant does.
+  bool smooths = false;
+  /// Finds which errors the model's output feels, and allots bits, balances and
+  /// rounds so as to avoid those.
+  bool surveys = false;
   /// Fits each layer to the float model's output before rounding it.
   bool corrects = false;
   /// Looks for the best clipping of each cluster of weights.
   bool clips = false;
   /// GPTQ's damping, as a share of the Hessian's mean diagonal.
   float damping = 0.01F;
-  /// The width of the head and of a table tied to it; 0 leaves them in float.
-  unsigned headBits = 0;
+  /// The width of the head and of the table of tokens, or 8 where the scheme's
+  /// weights have that or more.
+  unsigned headBits = kFloatBits;
 };
 
 } // namespace mlir::rptq

@@ -25,16 +25,18 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, shape, target, features,
                                    launches)
 // NOLINTEND
 
-/// FNV-1a of all that addresses come from: the manifest, the tables and the
-/// code in `folder`. It guards against damage, not against malice.
-inline uint64_t getChecksum(const Manifest &manifest,
+/// FNV-1a of all that addresses come from: the manifest as it is stored, the
+/// tables and the code in `folder`. It guards against damage, not against
+/// malice.
+inline uint64_t getChecksum(nlohmann::json manifest,
                             const std::filesystem::path &folder) {
   uint64_t hash = 0xCBF29CE484222325;
   auto add = [&](char byte) {
     hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
   };
-  std::ranges::for_each(nlohmann::json(manifest).dump(), add);
-  std::vector<std::string> names = manifest.code;
+  manifest.erase("checksum");
+  std::ranges::for_each(manifest.dump(), add);
+  auto names = manifest.at("code").get<std::vector<std::string>>();
   names.emplace_back(kTablesFile);
   for (const std::string &name : names) {
     std::ifstream file(folder / name, std::ios::binary);

@@ -100,6 +100,12 @@ float getMagnitude(ArrayRef<float> values);
 inline float fromBFloat16(uint16_t bits) {
   return std::bit_cast<float>(uint32_t{bits} << 16);
 }
+/// To nearest, and ties to even.
+inline float roundToBFloat16(float value) {
+  auto bits = std::bit_cast<uint32_t>(value);
+  return fromBFloat16((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
 /// Rounds toward zero.
 inline uint16_t toBFloat16(float value) {
   return std::bit_cast<uint32_t>(value) >> 16;

@@ -14,6 +14,10 @@ namespace mlir::rptq {
 /// model need not fit in memory. A vector loads as one row.
 struct LazyTensor {
   static LazyTensor of(SmallVector<int64_t> shape, Matrix values);
+  static LazyTensor of(Matrix values) {
+    SmallVector<int64_t> shape = {values.rows(), values.columns()};
+    return of(shape, std::move(values));
+  }
   static LazyTensor of(ByteMatrix values);
 
   SmallVector<int64_t> shape;

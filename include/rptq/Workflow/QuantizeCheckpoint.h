@@ -3,6 +3,7 @@
 #ifndef RPTQ_WORKFLOW_QUANTIZECHECKPOINT_H
 #define RPTQ_WORKFLOW_QUANTIZECHECKPOINT_H
 
+#include "rptq/Model/Model.h"
 #include "rptq/Quantize/Quantize.h"
 
 namespace mlir::rptq {
@@ -10,6 +11,9 @@ namespace mlir::rptq {
 struct QuantizeOptions {
   std::string scheme = "w4a8";
   std::string recipe = "best";
+  /// As for `Recipe::get`.
+  std::string clusters = {};
+  std::string reorders = {};
   /// With none, the model writes its own.
   std::vector<Tokens> texts = {};
   int64_t samples = 32;
@@ -25,9 +29,11 @@ struct QuantizeOptions {
 Error quantizeCheckpoint(const Path &checkpoint, const Path &output,
                          const QuantizeOptions &options);
 
-/// Writes the IR that the default recipe would give a model of this config,
-/// with random orders and no weights. That is enough to compile it for timing.
-Error quantizeShapes(const Path &config, const Path &output, StringRef scheme);
+/// The IR that a checkpoint or config would be given, with made-up orders and
+/// no weights. That is enough to size it, and to compile it for timing.
+Expected<Model> quantizeShapes(const Path &config,
+                               const QuantizeOptions &options,
+                               MLIRContext *context);
 
 } // namespace mlir::rptq
 

@@ -52,9 +52,9 @@ public:
   void emit(function_ref<Array(Expr row)> getResult);
 
 private:
-  /// Each row keeps softmax's denominator and, to apply a static zero point of
+  /// Each row keeps softmax's denominator and, to apply a zero point of
   /// the values, the sum of the rounded weights: a vector of parts for each.
-  int64_t getTallies() const { return key.layout.isStatic ? 2 : 1; }
+  int64_t getTallies() const { return spec.needsWeightSum() ? 2 : 1; }
   int64_t getSumsWidth() const { return width + getTallies() * e.lanes; }
 
   /// With one row there is too little work to hide the wait for the next page.
@@ -104,9 +104,10 @@ void HeadEmitter::scoreCluster(const Page &page, const Page &next,
 
   e.loop({0, kPageTokens}, dot.getPanelWidth(), [&](Expr column) {
     auto loadPanel = [&](Expr step, int64_t, int64_t vector) {
-      return loadAhead(page.keys, next.keys,
-                       (step - firstStep) * kPageTokens + column +
-                           vector * e.lanes);
+      return spec.readKeys(step - firstStep, terms, [&](Expr word) {
+        return loadAhead(page.keys, next.keys,
+                         word + column + vector * e.lanes);
+      });
     };
     auto loadRow = [&](int64_t row, Expr word) {
       return query.getWords(firstRow + row, cluster)[word];
@@ -114,13 +115,11 @@ void HeadEmitter::scoreCluster(const Page &page, const Page &next,
     RowTerms rowTerms;
     auto keep = [&](int64_t row, int64_t vector, Expr products) {
       Array to = scores + (row * kPageTokens + column + vector * e.lanes);
-      if (!dot.isFloat()) {
-        if (vector == 0)
-          rowTerms = {query.getScales(firstRow + row)[cluster],
-                      query.getCodeSums(firstRow + row)[cluster]};
-        products = addCluster(key.layout.isStatic ? to.load(0) : Expr(-0.0),
-                              products, rowTerms, terms);
-      }
+      Expr total = key.layout.isStatic ? to.load(0) : Expr(-0.0);
+      if (vector == 0 && !dot.isFloat())
+        rowTerms = query.getTerms(firstRow + row, cluster);
+      products = dot.isFloat() ? fma(products, terms.scale, total)
+                               : addCluster(total, products, rowTerms, terms);
       to.store(0, products);
     };
     emitTile(e, dot,
@@ -134,22 +133,29 @@ void HeadEmitter::scoreCluster(const Page &page, const Page &next,
 }
 
 void HeadEmitter::score(const Page &page, const Page &next) {
-  if (dot.isFloat()) {
-    Expr first = head * layout.headSize;
-    scoreCluster(page, next, 0, {first, first + layout.headSize});
-  } else if (!key.layout.isStatic) {
-    scoreCluster(page, next, head, query.getRuns(head, dot.depth));
-  } else {
+  if (key.layout.isStatic) {
     e.loop({0, rows * kPageTokens}, e.lanes,
            [&](Expr index) { scores.store(index, e.vector(e.f32, 0)); });
     e.loop(Part::load(e, frame["heads"], head).clusters, 1, [&](Expr cluster) {
-      scoreCluster(page, next, cluster, query.getRuns(cluster, dot.depth));
+      scoreCluster(page, next, cluster, key.getRuns(cluster, dot.depth));
     });
+  } else if (dot.isFloat()) {
+    Expr first = head * layout.headSize;
+    scoreCluster(page, next, head, {first, first + layout.headSize});
+  } else {
+    scoreCluster(page, next, head, query.getRuns(head, dot.depth));
   }
 }
 
 void HeadEmitter::weigh(const Page &page, const Page &next,
                         const Expr &firstKey) {
+  Exprs offsets;
+  Exprs allReciprocals;
+  for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes) {
+    offsets.push_back(loadAhead(page.offsets, next.offsets, slot));
+    allReciprocals.push_back(spec.getReciprocals(offsets.back()));
+  }
+
   e.loop({0, rows}, 1, [&](Expr row) {
     Expr visible = firstPosition + row + 1 - firstKey;
     Exprs logits;
@@ -158,12 +164,12 @@ void HeadEmitter::weigh(const Page &page, const Page &next,
     for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes) {
       // A hidden slot may hold anything, from a sequence that has ended.
       Expr isVisible = e.lanesBefore(slot, visible);
-      Expr logit = fma(scores.load(row * kPageTokens + slot),
-                       loadAhead(page.gains, next.gains, slot),
-                       loadAhead(page.offsets, next.offsets, slot));
+      Expr logit =
+          fma(scores.load(row * kPageTokens + slot),
+              loadAhead(page.gains, next.gains, slot), offsets[slot / e.lanes]);
       logits.push_back(select(isVisible, logit, kHiddenScore));
-      reciprocals.push_back(select(
-          isVisible, loadAhead(page.reciprocals, next.reciprocals, slot), 0));
+      reciprocals.push_back(
+          select(isVisible, allReciprocals[slot / e.lanes], 0));
       best = slot == 0 ? logits.back() : max(best, logits.back());
     }
     best = e.maxOfLanes(best);
@@ -173,12 +179,11 @@ void HeadEmitter::weigh(const Page &page, const Page &next,
     for (auto [vector, logit] : llvm::enumerate(logits)) {
       Expr weight = exp2(logit - best) * AttentionOp::kMaxProbabilityCode;
       tallies[0] = fma(weight, reciprocals[vector], tallies[0]);
-      if (!dot.isFloat()) {
+      if (!dot.isFloat())
         weight = roundEven(weight);
-        tallies[1] = tallies[1] + weight;
-        weight = weight.to(e.i32).to(e.i8);
-      }
-      weights.store(row * kPageTokens + vector * e.lanes, weight);
+      tallies[1] = tallies[1] + weight;
+      weights.store(row * kPageTokens + vector * e.lanes,
+                    dot.isFloat() ? weight : weight.to(e.i32).to(e.i8));
     }
     for (int64_t tally : llvm::seq(getTallies()))
       pageTallies.store((row * getTallies() + tally) * e.lanes, tallies[tally]);
@@ -196,8 +201,10 @@ void HeadEmitter::addValues(const Page &page, const Page &next,
   Expr keys = min(firstPosition + rows - firstKey, kPageTokens);
   auto addPanel = [&](const Expr &column, int64_t vectors) {
     auto loadPanel = [&](Expr step, int64_t, int64_t vector) {
-      return loadAhead(page.values, next.values,
-                       step * width + column + vector * e.lanes);
+      return spec.readValues(step, [&](Expr word) {
+        return loadAhead(page.values, next.values,
+                         word + column + vector * e.lanes);
+      });
     };
     auto loadRow = [&](int64_t row, Expr word) {
       return (weights + row * kPageTokens)

@@ -35,6 +35,7 @@ public:
   LinearEmitter(const LinearSpec &spec, Frame &frame, const Schedule &schedule)
       : spec(spec), frame(frame), e(frame.e), schedule(schedule),
         width(spec.weight.width), input(frame.getRows("input", spec.input)),
+        columns(frame.getRows("weight", spec.columns)),
         part(Part::load(e, frame["parts"], frame.part)),
         panels(
             {part.channels.begin / width, ceilDiv(part.channels.end, width)}),
@@ -53,8 +54,11 @@ private:
                         width;
   }
 
-  Expr loadPacked(const Panel &panel, const Expr &step, int64_t vector) const;
-  Array unpack(const Panel &panel, const Interval &steps);
+  Expr read(const Panel &panel, const PanelTerms &terms, const Expr &step,
+            int64_t slice, int64_t vector) const;
+  Array unpack(const Panel &panel, ArrayRef<PanelTerms> terms,
+               const Interval &steps);
+  bool unpacksFirst() const;
   void multiplyPanel(const Expr &index);
   void multiplyCluster(const Expr &index, const Expr &cluster);
   void finishRow(const Expr &row);
@@ -65,6 +69,7 @@ private:
   const Schedule &schedule;
   int64_t width;
   Rows input;
+  Rows columns;
   Part part;
   Interval panels;
   Array totals;
@@ -87,58 +92,78 @@ void LinearSpec::emit(Frame &frame, const Schedule &schedule) const {
   LinearEmitter(*this, frame, schedule).emit();
 }
 
-Expr LinearEmitter::loadPacked(const Panel &panel, const Expr &step,
-                               int64_t vector) const {
-  Array words = panel.getStep(step) + vector * e.lanes;
-  words.prefetch(kPrefetchWords);
-  return words.load(0);
+/// A step is the fewest operands that fill whole words.
+Expr LinearEmitter::read(const Panel &panel, const PanelTerms &terms,
+                         const Expr &step, int64_t slice,
+                         int64_t vector) const {
+  const Packing &packing = spec.weight.packing;
+  auto getWords = [&](const Expr &word) {
+    return panel.getWords(step * packing.getSliceWords() + word) +
+           vector * e.lanes;
+  };
+  for (int64_t word :
+       llvm::seq(packing.getWords(slice), packing.getWords(slice + 1)))
+    getWords(word).prefetch(kPrefetchWords);
+  return panel.prepare(
+      packing.read(slice, [&](Expr word) { return getWords(word).load(0); }),
+      terms);
 }
 
-/// Unpacks `steps` into scratch, as a panel with a step for each slice.
-Array LinearEmitter::unpack(const Panel &panel, const Interval &steps) {
-  int64_t slices = spec.weight.getSlices();
-  Array unpacked = frame.allocate(e.i32, spec.clusterSteps * slices * width);
+/// Unpacks `steps` into scratch, as a panel of operands.
+Array LinearEmitter::unpack(const Panel &panel, ArrayRef<PanelTerms> terms,
+                            const Interval &steps) {
+  int64_t slices = spec.weight.packing.getSlices();
+  Array unpacked = frame.allocate(spec.dot.isFloat() ? e.f32 : e.i32,
+                                  spec.clusterSteps * slices * width);
   e.loop(steps, 1, [&](Expr step) {
     Array to = unpacked + (step - steps.begin) * (slices * width);
     for (int64_t vector : llvm::seq(spec.dot.tileVectors)) {
-      Expr words = loadPacked(panel, step, vector);
-      for (int64_t slice : llvm::seq(slices))
-        to.store(slice * width + vector * e.lanes,
-                 panel.getSlice(words, slice));
+      // All loads come first, or each store would have its word loaded again.
+      auto operands =
+          llvm::map_to_vector(llvm::seq(slices), [&](int64_t slice) {
+            return read(panel, terms[vector], step, slice, vector);
+          });
+      for (auto [slice, operand] : llvm::enumerate(operands))
+        to.store(slice * width + vector * e.lanes, operand);
     }
   });
   return unpacked;
 }
 
+/// That pays for many rows. It is also how a tile takes part of a step, where
+/// no zeros in the input cancel the rest.
+bool LinearEmitter::unpacksFirst() const {
+  int64_t padding = spec.input.isQuantized() ? e.lanes : 1;
+  int64_t unit = spec.columns.isRagged() ? padding : spec.columns.clusterSize;
+  return spec.weight.packing.getSlices() > 1 &&
+         (schedule.mostRows > kMostDecodeRows ||
+          unit % spec.weight.getStepChannels() != 0);
+}
+
 void LinearEmitter::multiplyCluster(const Expr &index, const Expr &cluster) {
   Panel panel(e, spec.weight, frame["weight"], index);
-  Interval steps = input.getRuns(cluster, spec.weight.getStepChannels());
-  int64_t slices = spec.weight.getSlices();
-  bool unpacksFirst = slices > 1 && schedule.mostRows > kMostDecodeRows;
-  Array unpacked;
-  if (unpacksFirst) {
-    unpacked = unpack(panel, steps);
-    steps = {steps.begin * slices, steps.end * slices};
-    slices = 1;
-  }
-
-  SmallVector<PanelTerms> terms;
-  if (spec.weight.isQuantized()) {
+  if (spec.weight.isQuantized())
     panel.prefetchTerms(cluster + kPrefetchClusters);
-    for (int64_t vector : llvm::seq(spec.dot.tileVectors))
-      terms.push_back(panel.getTerms(cluster, vector * e.lanes, e.lanes));
+  auto terms =
+      llvm::map_to_vector(llvm::seq(spec.dot.tileVectors), [&](int64_t vector) {
+        return panel.getTerms(cluster, vector * e.lanes, e.lanes);
+      });
+
+  Interval steps = columns.getRuns(cluster, spec.weight.getStepChannels());
+  int64_t slices = spec.weight.packing.getSlices();
+  Array unpacked;
+  if (unpacksFirst()) {
+    unpacked = unpack(panel, terms, steps) + steps.begin * (-slices * width);
+    steps = columns.getRuns(cluster, spec.dot.depth);
+    slices = 1;
   }
 
   forEachRowTile(
       e, frame.rows, schedule.tileRows, [&](Expr first, int64_t rows) {
-        Exprs packed(spec.dot.tileVectors);
         auto loadPanel = [&](Expr step, int64_t slice, int64_t vector) {
-          if (unpacksFirst)
-            return unpacked.load((step - steps.begin) * width +
-                                 vector * e.lanes);
-          if (slice == 0)
-            packed[vector] = loadPacked(panel, step, vector);
-          return panel.getSlice(packed[vector], slice);
+          return unpacksFirst()
+                     ? unpacked.load(step * width + vector * e.lanes)
+                     : read(panel, terms[vector], step, slice, vector);
         };
         auto loadRow = [&](int64_t row, Expr word) {
           return input.getWords(first + row, cluster)[word];
@@ -146,15 +171,12 @@ void LinearEmitter::multiplyCluster(const Expr &index, const Expr &cluster) {
         RowTerms rowTerms;
         auto accumulate = [&](int64_t row, int64_t vector, Expr sums) {
           Array total = getTotals(index, first + row) + vector * e.lanes;
-          if (terms.empty()) {
-            total.store(0, total.load(0) + sums);
-            return;
-          }
-          if (vector == 0)
-            rowTerms = {input.getScales(first + row)[cluster],
-                        input.getCodeSums(first + row)[cluster]};
-          total.store(0,
-                      addCluster(total.load(0), sums, rowTerms, terms[vector]));
+          if (vector == 0 && !spec.dot.isFloat())
+            rowTerms = input.getTerms(first + row, cluster);
+          total.store(0, spec.dot.isFloat()
+                             ? fma(sums, terms[vector].scale, total.load(0))
+                             : addCluster(total.load(0), sums, rowTerms,
+                                          terms[vector]));
         };
         emitTile(e, spec.dot,
                  {.rows = rows,
@@ -176,7 +198,7 @@ void LinearEmitter::multiplyPanel(const Expr &index) {
     for (auto [vector, value] : llvm::enumerate(bias))
       getTotals(index, row).store(vector * e.lanes, value);
   });
-  e.loop(input.getWhole().clusters, 1,
+  e.loop(columns.getWhole().clusters, 1,
          [&](Expr cluster) { multiplyCluster(index, cluster); });
 }
 
@@ -206,7 +228,7 @@ void cpu::planLinear(LinearOp op, ProgramBuilder &builder) {
   Arguments arguments = {{"parts", builder.addTable(parts)}};
   LinearShape shape = LinearShape::get(op, builder.get(op), arguments, builder);
   LinearSpec spec = {shape, getMostUnits(parts, shape.weight.width),
-                     getMostUnits(getClusterTable(op.getInput().getType()),
+                     getMostUnits(getClusterTable(op.getWeight().getType()),
                                   shape.weight.getStepChannels())};
   builder.launch(spec, arguments, std::ssize(parts));
 }

@@ -12,8 +12,8 @@ namespace {
 struct AppendSpec {
   static StringRef getName() { return "append"; }
   SmallVector<Schedule> getSchedules() const {
-    // A CPU rewrites whole words of the values, which four tokens share, so a
-    // head is one task there.
+    // A CPU rewrites whole words of the values, which tokens share, so a head
+    // is one task there.
     return {{.name = "rows",
              .mostRows = kMaxStepRows,
              .mostTaskRows = page.dot.isWarpWide() ? 1 : kMaxStepRows,
@@ -25,13 +25,15 @@ struct AppendSpec {
   PageLayout page;
   RowLayout key;
   RowLayout value;
+  /// Whether the query has zero points.
+  bool hasQueryTerms;
 };
 
 class AppendEmitter {
 public:
   AppendEmitter(const AppendSpec &spec, Frame &frame, const Expr &row)
-      : layout(spec.page), frame(frame), e(frame.e), row(row), head(frame.part),
-
+      : layout(spec.page), hasQueryTerms(spec.hasQueryTerms), frame(frame),
+        e(frame.e), row(row), head(frame.part),
         key(frame.getRows("key", spec.key)),
         value(frame.getRows("value", spec.value)),
         position(frame["positions"].as(e.i32).loadIndex(row)),
@@ -45,7 +47,11 @@ public:
 private:
   Array getHead(const Rows &rows, StringRef headTable, int64_t alignment);
 
+  Expr encode(const Expr &elements, const RowLayout &rows,
+              const Packing &packing, bool staysSigned = false) const;
+
   const PageLayout &layout;
+  bool hasQueryTerms;
   Frame &frame;
   Emitter &e;
   Expr row;
@@ -77,42 +83,70 @@ Array AppendEmitter::getHead(const Rows &rows, StringRef headTable,
   return codes;
 }
 
+/// Turns floats, or words or bytes of a row's codes, into what a page holds.
+Expr AppendEmitter::encode(const Expr &elements, const RowLayout &rows,
+                           const Packing &packing, bool staysSigned) const {
+  if (!rows.isQuantized()) {
+    Expr bits = elements.bitcast(e.i32);
+    return packing.bits == 32 ? bits : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  }
+  // Flipping a code's top bit adds the centre to it.
+  Expr codes = elements.to(e.i32) >> rows.isFitted;
+  return staysSigned ? codes : codes ^ packing.repeat(1 << (rows.bits - 1));
+}
+
 void AppendEmitter::appendKey() {
   Array from = getHead(key, "key_heads", layout.dot.depth);
-  // Flipping the top bit of a byte adds kKeyBias to it.
-  constexpr auto kTopBits = static_cast<int32_t>(0x80808080);
+  if (!layout.dot.isFloat())
+    from = from.as(e.i32);
   e.scalarLoop({0, layout.getKeySteps()}, [&](Expr step) {
-    page.keys.store(step * kPageTokens + slot,
-                    layout.dot.isFloat() ? from[step]
-                                         : from.as(e.i32)[step] ^ kTopBits);
+    Expr operand = encode(from[step], key.layout, layout.keys);
+    layout.keys.write(step, operand, [&](Expr word, Expr mask, Expr bits) {
+      Array to = page.keys + (word * kPageTokens + slot);
+      if (layout.keys.getSlices() == 1)
+        to.store(0, bits);
+      else
+        e.replaceBits(to, mask, bits);
+    });
   });
 }
 
 void AppendEmitter::appendValue() {
   Array from = getHead(value, "value_heads", 1);
-  Array to = page.values + slot / layout.dot.depth * layout.getValueWidth();
-  if (layout.dot.isWarpWide() && !layout.dot.isFloat()) {
+  const Packing &packing = layout.values;
+  int64_t width = layout.getValueWidth();
+  if (layout.dot.isWarpWide() && layout.hasSignedValues()) {
+    // A byte can be stored by itself, with no atomic.
     e.scalarLoop({0, layout.headSize}, [&](Expr channel) {
-      (to + channel).as(e.i8).store(slot % layout.dot.depth, from[channel]);
+      (page.values + (slot / packing.depth * width + channel))
+          .as(e.i8)
+          .store(slot % packing.depth, from[channel]);
     });
     return;
   }
+
+  // The token has one field of an operand.
+  Expr shift = (slot % packing.depth * packing.getFieldBits()).to(e.i32);
+  Expr field = static_cast<int32_t>(llvm::maxUIntN(packing.getFieldBits()))
+               << shift;
   e.loop({0, layout.headSize}, e.lanes, [&](Expr channel) {
-    if (layout.dot.isFloat()) {
-      to.store(channel, from.loadWithin(layout.headSize, channel));
-      return;
-    }
-    Expr shift = (slot % layout.dot.depth * 8).to(e.i32);
-    Expr others = to.load(channel) & ((0xFF << shift) ^ -1);
-    to.store(channel, others | (from.load(channel).zeroExtend(e.i32) << shift));
+    Expr elements = from.loadWithin(layout.headSize, channel);
+    Expr operand =
+        encode(elements, value.layout, packing, layout.hasSignedValues())
+            << shift &
+        field;
+    packing.write(slot / packing.depth, operand,
+                  [&](Expr word, Expr mask, Expr bits) {
+                    e.replaceBits(page.values + (word * width + channel),
+                                  mask & field, bits);
+                  });
   });
 }
 
 void AppendEmitter::appendTerms() {
   Expr gain = frame["score_scale"].as(e.f32)[0];
   Expr offset = 0;
-  Expr reciprocal = 1;
-  if (key.layout.isStatic) {
+  if (hasQueryTerms) {
     // The query's zero points leave a term for each key.
     Expr term =
         e.foldOne(Part::load(e, frame["key_heads"], head).clusters, 1, gain * 0,
@@ -121,15 +155,16 @@ void AppendEmitter::appendTerms() {
                     return fma(factor, key.getCodeSums(row)[cluster], sum);
                   });
     offset = gain * term;
-  } else if (key.layout.isQuantized()) {
-    Expr valueScale = value.getScales(row)[head];
-    gain = gain * key.getScales(row)[head];
-    offset = log2(valueScale);
-    reciprocal = 1 / valueScale;
   }
+  auto getStep = [&](const Rows &rows) {
+    return rows.getScales(row)[head] * (rows.layout.isFitted ? 2 : 1);
+  };
+  if (key.layout.hasOwnScales())
+    gain = gain * getStep(key);
+  if (value.layout.hasOwnScales())
+    offset = log2(getStep(value));
   page.gains.store(slot, gain);
   page.offsets.store(slot, offset);
-  page.reciprocals.store(slot, reciprocal);
 }
 
 void AppendSpec::emit(Frame &frame, const Schedule &) const {
@@ -163,9 +198,11 @@ void rptq::planAppend(AttentionOp op, const PageLayout &page,
                          {"value_heads", addHeads(op.getValue())},
                          {"score_scale", builder.addTable<float>({scale})}};
   llvm::append_range(arguments, cache);
+  QuantizedType query = getQuantization(op.getQuery().getType());
   AppendSpec spec = {page, builder.addRows(arguments, "key", op.getKey()),
-                     builder.addRows(arguments, "value", op.getValue())};
-  if (spec.key.isStatic)
+                     builder.addRows(arguments, "value", op.getValue()),
+                     query && query.isStatic()};
+  if (spec.hasQueryTerms)
     arguments.emplace_back("query_terms", builder.addTable(getQueryTerms(op)));
   builder.launch(spec, arguments, spec.key.channels / page.headSize,
                  /*fillsCache=*/true);

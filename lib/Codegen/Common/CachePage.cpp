@@ -1,6 +1,7 @@
 //===- CachePage.cpp - What attention kernels share -----------------------===//
 
 #include "rptq/Codegen/Common/CachePage.h"
+#include "rptq/Codegen/Common/Math.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -18,24 +19,30 @@ Expr rptq::isOneRun(Frame &frame, const Interval &rows) {
 
 AttentionShape AttentionShape::get(AttentionOp op, Arguments &arguments,
                                    ProgramBuilder &builder) {
-  Type keyType = op.getKey().getType();
-  PageLayout page = {getQuantization(keyType) ? builder.dot
-                                              : builder.dot.getFloatForm(),
-                     op.getHeadSize()};
-  int64_t keyHeads = getNumChannels(keyType) / page.headSize;
+  DotInstruction dot = builder.getDotFor(op.getQuery());
+  auto getPacking = [&](Value rows) -> Packing {
+    QuantizedType type = getQuantization(rows.getType());
+    int64_t floatBits = op.getBf16() ? 16 : 32;
+    return {type ? type.getBits() : floatBits, dot.depth};
+  };
+  PageLayout page = {dot, op.getHeadSize(), getPacking(op.getKey()),
+                     getPacking(op.getValue())};
+  int64_t keyHeads = getNumChannels(op.getKey().getType()) / page.headSize;
   Arguments cache = {{"positions", {Space::Positions}},
                      {"page_starts", {Space::PageStarts}},
                      {"pages", {Space::Pages}},
                      {"cache", builder.addToPages(page.getBytes() * keyHeads)}};
   planAppend(op, page, cache, builder);
   llvm::append_range(arguments, cache);
-  // Quantized clusters stay inside heads, so each part is one head.
-  arguments.emplace_back("heads", builder.addTable(getPartTable(
-                                      op.getQuery().getType(), page.headSize)));
   Operand key = builder.get(op.getKey());
   key.type = op.repeatForGroups(key.type);
+  // Quantized clusters stay inside heads, so each part is one head.
+  arguments.emplace_back(
+      "heads", builder.addTable(getPartTable(key.type, page.headSize)));
   return {page, builder.addRows(arguments, "query", op.getQuery()),
-          builder.addRows(arguments, "key", key), op.getGroupSize()};
+          builder.addRows(arguments, "key", key),
+          RowLayout::get(op.getValue().getType(), dot.lanes),
+          op.getGroupSize()};
 }
 
 void AttentionShape::addValueTerms(AttentionOp op, Arguments &arguments,
@@ -60,20 +67,51 @@ void AttentionShape::addValueTerms(AttentionOp op, Arguments &arguments,
 PanelTerms AttentionShape::getKeyTerms(Frame &frame,
                                        const Expr &cluster) const {
   if (!key.isStatic)
-    return {1, -kKeyBias};
+    return {1, key.isQuantized() ? -getCentre(key) : 0};
   Rows rows = frame.getRows("key", key);
   return {rows.getStaticScale(cluster),
-          -kKeyBias - rows.getStaticZeroPoint(cluster)};
+          -getCentre(key) - rows.getStaticZeroPoint(cluster)};
+}
+
+static Expr toFloats(const Expr &operand) {
+  return operand.to(operand.getBuilder().getF32Type());
+}
+
+Expr AttentionShape::readKeys(const Expr &step, const PanelTerms &terms,
+                              function_ref<Expr(Expr)> load) const {
+  Expr operand =
+      page.keys.read(step, [&](Expr word) { return load(word * kPageTokens); });
+  return page.dot.isFloat() && key.isQuantized()
+             ? toFloats(operand) + terms.negatedZeroPoint
+             : operand;
+}
+
+Expr AttentionShape::readValues(const Expr &step,
+                                function_ref<Expr(Expr)> load) const {
+  Expr operand = page.values.read(
+      step, [&](Expr word) { return load(word * page.getValueWidth()); });
+  return page.dot.isFloat() ? toFloats(operand) : operand;
+}
+
+Expr AttentionShape::getReciprocals(const Expr &offsets) const {
+  if (value.hasOwnScales())
+    return exp2(0 - offsets);
+  return {offsets.getBuilder(),
+          Expr(1).materialize(offsets.getBuilder(), offsets.getType())};
 }
 
 Expr AttentionShape::applyValueTerms(
     Frame &frame, const Expr &codes, function_ref<Expr()> getWeightSum,
     function_ref<Expr(const Array &)> read) const {
-  // A dynamic scale is part of the weights already.
-  if (!key.isStatic)
+  if (!needsWeightSum())
     return codes;
   Expr weightSum = getWeightSum();
+  double centre = page.hasSignedValues() ? 0 : getCentre(value);
+  // A token's own scale is part of the weights already.
+  if (!value.isStatic)
+    return codes - weightSum * centre;
   Expr steps =
-      codes - weightSum * read(frame["value_zero_points"].as(frame.e.f32));
+      codes -
+      weightSum * (read(frame["value_zero_points"].as(frame.e.f32)) + centre);
   return steps * read(frame["value_scales"].as(frame.e.f32));
 }

@@ -96,6 +96,19 @@ Expr Emitter::sharedSum(const Interval &range, int64_t step,
               [&](Expr counter, Expr sum) { return sum + term(counter); }));
 }
 
+Expr Emitter::exchangeLanes(const Expr &value, int64_t bit) {
+  auto sources = llvm::map_to_vector(llvm::seq(lanes),
+                                     [&](int64_t lane) { return lane ^ bit; });
+  return {*this, vector::ShuffleOp::create(*this, value.getValue(),
+                                           value.getValue(), sources)};
+}
+
+void Emitter::replaceBits(const Array &words, const Expr &mask,
+                          const Expr &bits) {
+  Expr old = isa<VectorType>(bits.getType()) ? words.load(0) : words[0];
+  words.store(0, (old & (mask ^ -1)) | bits);
+}
+
 Expr Emitter::loadLanes(Value memref, const Expr &first, Value mask) {
   Type element = cast<MemRefType>(memref.getType()).getElementType();
   VectorType type = getLanesType(element);

@@ -115,7 +115,7 @@ struct Unified {
 };
 } // namespace
 
-template <typename IntegerOp, typename FloatOp>
+template <typename IntegerOp, typename FloatOp = IntegerOp>
 static Expr emitArithmetic(const Expr &lhs, const Expr &rhs, auto fold) {
   std::optional<int64_t> left = lhs.getIntegerLiteral();
   std::optional<int64_t> right = rhs.getIntegerLiteral();
@@ -145,20 +145,27 @@ Expr rptq::operator%(const Expr &lhs, const Expr &rhs) {
                                                        std::modulus());
 }
 Expr rptq::operator&(const Expr &lhs, const Expr &rhs) {
-  return Unified({lhs, rhs}).emit<arith::AndIOp>();
+  return emitArithmetic<arith::AndIOp>(lhs, rhs, std::bit_and());
 }
+
 Expr rptq::operator|(const Expr &lhs, const Expr &rhs) {
-  return Unified({lhs, rhs}).emit<arith::OrIOp>();
+  return emitArithmetic<arith::OrIOp>(lhs, rhs, std::bit_or());
 }
+
 Expr rptq::operator^(const Expr &lhs, const Expr &rhs) {
-  return Unified({lhs, rhs}).emit<arith::XOrIOp>();
+  return emitArithmetic<arith::XOrIOp>(lhs, rhs, std::bit_xor());
 }
+
 Expr rptq::operator<<(const Expr &lhs, const Expr &rhs) {
-  return Unified({lhs, rhs}).emit<arith::ShLIOp>();
+  return emitArithmetic<arith::ShLIOp>(
+      lhs, rhs, [](int64_t a, int64_t b) { return a << b; });
 }
+
 Expr rptq::operator>>(const Expr &lhs, const Expr &rhs) {
-  return Unified({lhs, rhs}).emit<arith::ShRUIOp>();
+  return emitArithmetic<arith::ShRUIOp>(
+      lhs, rhs, [](uint64_t a, int64_t b) { return a >> b; });
 }
+
 Expr rptq::shiftRightSigned(const Expr &lhs, const Expr &rhs) {
   return Unified({lhs, rhs}).emit<arith::ShRSIOp>();
 }
@@ -185,6 +192,7 @@ Expr rptq::fma(const Expr &a, const Expr &b, const Expr &c) {
 }
 
 Expr rptq::abs(const Expr &x) { return x.apply<math::AbsFOp>(); }
+Expr rptq::floor(const Expr &x) { return x.apply<math::FloorOp>(); }
 Expr rptq::roundEven(const Expr &x) { return x.apply<math::RoundEvenOp>(); }
 
 static Expr emitReduction(vector::CombiningKind kind, const Expr &vector,

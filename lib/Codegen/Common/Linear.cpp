@@ -29,8 +29,12 @@ static void foldBias(LinearOp op, const TensorStore &store, float *folded) {
 
 LinearShape LinearShape::get(LinearOp op, const Operand &result,
                              Arguments &arguments, ProgramBuilder &builder) {
-  auto weight = PanelLayout::get(op.getWeight().getType(), builder.dot);
-  arguments.emplace_back("weight", builder.addMatrix(op.getWeight(), weight));
+  DotInstruction dot = builder.getDotFor(op.getInput());
+  RankedTensorType type = op.getWeight().getType();
+  auto weight = PanelLayout::get(type, dot);
+  RowLayout columns = builder.addRows(
+      arguments, "weight", {type, builder.addMatrix(op.getWeight(), weight)});
+
   int64_t biasBytes =
       weight.getPanels() * weight.width * int64_t{sizeof(float)};
   arguments.emplace_back(
@@ -40,12 +44,13 @@ LinearShape LinearShape::get(LinearOp op, const Operand &result,
                             foldBias(op, store,
                                      reinterpret_cast<float *>(zeros.data()));
                           }));
-  LinearShape shape = {
-      .dot = weight.isQuantized() ? builder.dot : builder.dot.getFloatForm(),
-      .input = builder.addRows(arguments, "input", op.getInput()),
-      .weight = weight,
-      .result = builder.addRows(arguments, "result", result),
-      .activation = op.getActivation()};
+  LinearShape shape = {.dot = dot,
+                       .input =
+                           builder.addRows(arguments, "input", op.getInput()),
+                       .weight = weight,
+                       .columns = columns,
+                       .result = builder.addRows(arguments, "result", result),
+                       .activation = op.getActivation()};
   if (op.getMultiplier())
     shape.multiplier =
         builder.addRows(arguments, "multiplier", op.getMultiplier());

@@ -8,11 +8,6 @@ using namespace mlir::rptq;
 static constexpr int64_t kWordBytes = 4;
 static constexpr int64_t kScaleBytes = 2;
 
-bool PanelLayout::supports(RankedTensorType matrix) {
-  QuantizedType type = getQuantization(matrix);
-  return !type || type.getBits() == 4 || type.getBits() == 8;
-}
-
 PanelLayout PanelLayout::get(RankedTensorType matrix,
                              const DotInstruction &dot) {
   QuantizedType type = getQuantization(matrix);
@@ -20,18 +15,22 @@ PanelLayout PanelLayout::get(RankedTensorType matrix,
           .rows = matrix.getDimSize(0),
           .columns = matrix.getDimSize(1),
           .clusters = type ? type.getNumClusters() : 0,
-          .bits = type ? type.getBits() : 32,
-          .run = std::max<int64_t>(dot.columnWords / 2, 1)};
+          .packing = {type ? type.getBits() : 32, type ? dot.depth : 1},
+          .streams = type && dot.isWarpWide() && !dot.isFloat()
+                         ? dot.columnWords / 2
+                         : 1};
 }
 
-int64_t PanelLayout::getSteps() const {
-  // Whole runs, of 4-bit codes or of twice as many steps of 8-bit ones.
-  int64_t unit = isQuantized() ? 8 * run : 1;
-  return llvm::divideCeilSigned(columns, unit) * unit / getStepChannels();
+int64_t PanelLayout::getRowWords() const {
+  // Whole steps of each stream, and at least the two operands of a warp's lane.
+  int64_t unit = std::max<int64_t>(packing.getSlices(), isQuantized() ? 2 : 1);
+  int64_t units =
+      llvm::divideCeilSigned(columns, unit * packing.depth * streams);
+  return packing.getWords(units * unit) * streams;
 }
 
 int64_t PanelLayout::getScalesOffset() const {
-  return getPanels() * getSteps() * width * kWordBytes;
+  return getPanels() * getRowWords() * width * kWordBytes;
 }
 
 int64_t PanelLayout::getZeroPointsOffset() const {
@@ -49,30 +48,41 @@ void PanelLayout::pack(const Weight &weight,
   auto *zeroPoints =
       reinterpret_cast<uint8_t *>(bytes.data() + getZeroPointsOffset());
 
-  int64_t steps = getSteps();
-  SmallVector<int64_t> firstColumns;
-  for (int64_t step = 0; step < steps; ++step)
-    for (int64_t slice = 0; slice < getSlices(); ++slice)
-      firstColumns.push_back(getColumn(step, slice));
-  int64_t slices = getSlices();
-  auto getWord = [&](int64_t row, int64_t step) {
-    if (!isQuantized())
-      return std::bit_cast<uint32_t>(weight.values(row, step));
-    uint32_t word = 0;
-    for (int64_t slice = 0; slice < slices; ++slice) {
-      int64_t first = firstColumns[step * slices + slice];
-      for (int64_t i = 0; i < kWordBytes && first + i < columns; ++i)
-        word |= uint32_t{weight.codes(row, first + i)}
-                << (8 * i + slice * bits);
-    }
-    return word;
+  // Where each column's bits go in a row: a word, the bits there, and how
+  // many of the element's bits come before.
+  struct Piece {
+    int64_t column;
+    int64_t word;
+    uint32_t mask;
+    int skipped;
   };
+  std::vector<Piece> pieces;
+  for (int64_t column : llvm::seq(columns)) {
+    int64_t operand = column / packing.depth;
+    int64_t field = llvm::maxUIntN(packing.bits)
+                    << (column % packing.depth * packing.getFieldBits());
+    int skipped = 0;
+    packing.write(operand / streams, field, [&](Expr word, Expr, Expr bits) {
+      auto mask = static_cast<uint32_t>(*bits.getIntegerLiteral());
+      pieces.push_back({column,
+                        *word.getIntegerLiteral() * streams + operand % streams,
+                        mask, skipped});
+      skipped += std::popcount(mask);
+    });
+  }
 
+  int64_t rowWords = getRowWords();
   for (int64_t row : llvm::seq(rows)) {
     int64_t panel = row / width;
     int64_t lane = row % width;
-    for (int64_t step = 0; step < steps; ++step)
-      words[(panel * steps + step) * width + lane] = getWord(row, step);
+    for (const Piece &piece : pieces) {
+      uint32_t element =
+          isQuantized()
+              ? weight.codes(row, piece.column)
+              : std::bit_cast<uint32_t>(weight.values(row, piece.column));
+      words[(panel * rowWords + piece.word) * width + lane] |=
+          element >> piece.skipped << std::countr_zero(piece.mask) & piece.mask;
+    }
     for (int64_t cluster = 0; cluster < clusters; ++cluster) {
       int64_t at = (panel * clusters + cluster) * width + lane;
       scales[at] = toBFloat16(weight.scales(row, cluster));
@@ -81,15 +91,19 @@ void PanelLayout::pack(const Weight &weight,
   }
 }
 
-Array Panel::getStep(const Expr &step) const {
-  return matrix.as(layout.isQuantized() ? e.i32 : e.f32) +
-         (index * layout.getSteps() + step) * layout.width;
+Array Panel::getWords(const Expr &word, const Expr &stream) const {
+  return matrix.as(e.i32) +
+         (index * layout.getRowWords() + word * layout.streams + stream) *
+             layout.width;
 }
 
-Expr Panel::getSlice(const Expr &words, int64_t slice) const {
-  if (layout.getSlices() == 1)
-    return words;
-  return (words >> (slice * layout.bits)) & 0x0F0F0F0F;
+Expr Panel::prepare(const Expr &operand, const PanelTerms &terms) const {
+  if (!layout.isQuantized() || layout.packing.depth > 1)
+    return operand;
+  // Under the exponent of 2^23, a float's low bits count ones. Setting that
+  // joins the mask in one instruction, and saves a conversion.
+  return (operand | 0x4B000000).bitcast(e.f32) +
+         (terms.negatedZeroPoint - 0x1p23);
 }
 
 Array Panel::getScales(const Expr &cluster) const {
@@ -104,6 +118,8 @@ Array Panel::getZeroPoints(const Expr &cluster) const {
 
 PanelTerms Panel::getTerms(const Expr &cluster, const Expr &row,
                            int64_t count) const {
+  if (!layout.isQuantized())
+    return {1, 0};
   auto read = [&](const Array &array) {
     return (count ? array.load(row, count) : array[row]).zeroExtend(e.i32);
   };

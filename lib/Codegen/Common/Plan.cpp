@@ -39,20 +39,18 @@ static LogicalResult verifySupported(Operation *op) {
     if (!isWeight(operand.getDefiningOp()) || isa<ReorderOp>(op))
       return op->emitOpError(
           "needs the reorders of its weights fused: run -rptq-fuse-reorder");
-    if (!PanelLayout::supports(cast<RankedTensorType>(operand.getType())))
-      return op->emitOpError("cannot be compiled: weights must have 4 or 8 "
-                             "bits, or be float");
   }
+
   auto attention = dyn_cast<AttentionOp>(op);
-  if (attention && getQuantization(attention.getKey().getType()) &&
+  if (attention && getQuantization(attention.getQuery().getType()) &&
       attention.getGroupSize() > 1 && attention.getHeadSize() % 4 != 0)
     return op->emitOpError("cannot be compiled: quantized heads that share "
                            "keys must have a multiple of 4 channels");
   auto linear = dyn_cast<LinearOp>(op);
-  if (linear && !getQuantization(linear.getInput().getType()) !=
-                    !getQuantization(linear.getWeight().getType()))
-    return op->emitOpError("cannot be compiled: input and weight must both be "
-                           "quantized, or both be float");
+  if (linear && getQuantization(linear.getInput().getType()) &&
+      !getQuantization(linear.getWeight().getType()))
+    return op->emitOpError(
+        "needs a float input for its float weight: run -rptq-dequantize-first");
   return success();
 }
 

@@ -39,7 +39,8 @@ Argument ProgramBuilder::addVector(Value weight, int64_t multiple) {
 }
 
 Argument ProgramBuilder::addMatrix(Value weight, const PanelLayout &layout) {
-  auto [entry, isNew] = matrices.try_emplace({weight, layout.width});
+  auto [entry, isNew] =
+      matrices.try_emplace({weight, layout.width, layout.packing.depth});
   if (isNew)
     entry->second =
         addConstant(Space::Weights, layout.getBytes(),

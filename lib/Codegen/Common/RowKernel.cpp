@@ -163,6 +163,39 @@ struct Rope {
   bool hasBias;
 };
 
+struct Hadamard {
+  static constexpr StringLiteral kName = "hadamard";
+  bool operator==(const Hadamard &) const = default;
+
+  RowFn emit(const Source &source) const {
+    Emitter &e = source.frame.e;
+    Array values = source.allocateRow();
+    e.sharedLoop(
+        source.input.getWhole().channels, std::max(size, e.lanes),
+        [&](Expr first) {
+          Exprs run;
+          for (int64_t offset = 0; offset < size; offset += e.lanes) {
+            Expr x = source.load(first + offset);
+            for (int64_t half = 1; half < std::min(size, e.lanes); half *= 2)
+              x = e.exchangeLanes(x, half) +
+                  select(0 < (e.getLaneNumbers() & half), 0 - x, x);
+            run.push_back(x);
+          }
+          for (size_t half = 1; half < run.size(); half *= 2)
+            for (size_t i = 0; i < run.size(); ++i)
+              if ((i & half) == 0)
+                std::tie(run[i], run[i + half]) =
+                    std::pair(run[i] + run[i + half], run[i] - run[i + half]);
+          for (auto [index, x] : llvm::enumerate(run))
+            values.store(first + index * e.lanes,
+                         x * (1 / std::sqrt(static_cast<float>(size))));
+        });
+    return source.read(values);
+  }
+
+  int64_t size;
+};
+
 struct Norm {
   static constexpr StringLiteral kName = "norm";
   bool operator==(const Norm &) const = default;
@@ -204,19 +237,17 @@ struct LookUp {
     Panel panel(e, table, source.frame["input"], index / table.width);
     Expr lane = index % table.width;
     Array values = source.allocateRow();
-    e.scalarLoop({0, table.getSteps()}, [&](Expr step) {
-      Expr word = panel.getStep(step)[lane];
-      if (!table.isQuantized()) {
-        values.store(step, word);
-        return;
-      }
-      for (int64_t slice : llvm::seq(table.getSlices()))
-        values.store(table.getColumn(step, slice), panel.getSlice(word, slice)
-                                                       .splat(1)
-                                                       .bitcast(e.i8)
-                                                       .zeroExtend(e.i32)
-                                                       .to(e.f32));
-    });
+    int64_t depth = table.packing.depth;
+    e.scalarLoop(
+        {0, llvm::divideCeilSigned(table.columns, depth)}, [&](Expr index) {
+          Expr operand =
+              table.packing.read(index / table.streams, [&](Expr word) {
+                return panel.getWords(word, index % table.streams)[lane];
+              });
+          if (depth > 1)
+            operand = operand.splat(1).bitcast(e.i8).zeroExtend(e.i32);
+          values.store(index * depth, operand.to(e.f32));
+        });
     RowFn codes = source.read(values);
     if (!table.isQuantized())
       return codes;
@@ -315,6 +346,9 @@ void rptq::planRowOp(Operation *op, ProgramBuilder &builder) {
         builder.addRows(arguments, "other", op.getRhs());
         launch(Binary<OpTy>(), input, result, arguments, builder);
       })
+      .Case([&](HadamardOp op) {
+        launch(Hadamard{op.getSizeAttr().getInt()}, input, result, {}, builder);
+      })
       .Case([&](RopeOp op) {
         Arguments arguments = {
             {"positions", builder.get(op.getPositions()).place},
@@ -336,8 +370,13 @@ void rptq::planRowOp(Operation *op, ProgramBuilder &builder) {
       .Case([&](EmbeddingOp op) {
         // A table that a layer also multiplies by is read from its panels.
         TypedValue<RankedTensorType> table = op.getTable();
-        auto layout = PanelLayout::get(table.getType(), builder.dot);
-        if (llvm::none_of(table.getUsers(), llvm::IsaPred<LinearOp>))
+        auto user = llvm::find_if(table.getUsers(), llvm::IsaPred<LinearOp>);
+        bool isShared = user != table.user_end();
+        auto layout = PanelLayout::get(
+            table.getType(),
+            isShared ? builder.getDotFor(cast<LinearOp>(*user).getInput())
+                     : builder.dot);
+        if (!isShared)
           layout.width = 1;
         launch(LookUp{layout},
                {table.getType(), builder.addMatrix(table, layout)}, result,

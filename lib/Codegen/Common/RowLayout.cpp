@@ -22,7 +22,8 @@ RowLayout RowLayout::get(Type tensor, int64_t lanes) {
           .clusters = type.getNumClusters(),
           .clusterSize = isEqual ? sizes.front() : 0,
           .bits = type.getBits(),
-          .isStatic = type.isStatic()};
+          .isStatic = type.isStatic(),
+          .isFitted = type.getScaling() == Scaling::Fitted};
 }
 
 int64_t RowLayout::getCodeBytes() const {
@@ -108,7 +109,8 @@ Interval Rows::getChannels(const Expr &cluster) const {
 
 Interval Rows::getRuns(const Expr &cluster, int64_t size) const {
   // Written so that LLVM sees a constant trip count.
-  if (layout.isQuantized() && !layout.isRagged()) {
+  if (layout.isQuantized() && !layout.isRagged() &&
+      layout.clusterSize % size == 0) {
     int64_t runs = layout.clusterSize / size;
     return {cluster * runs, cluster * runs + runs};
   }
@@ -158,7 +160,7 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
                : value;
   };
 
-  int64_t maxCode = (1 << (layout.bits - 1)) - 1;
+  int64_t maxCode = (1 << (layout.bits - !layout.isFitted)) - 1;
   Expr zeros = e.vector(e.f32, 0);
   Expr scale;
   Expr inverse;
@@ -171,22 +173,39 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
       return max(range, keepOwn(channel, abs(compute(channel))));
     });
     Expr range = max(e.maxOfLanes(ranges), QuantizedType::kMinRange);
-    scale = range / maxCode;
-    inverse = maxCode / range;
+    float steps = layout.isFitted ? QuantizedType::getFittedSteps(layout.bits)
+                                  : static_cast<float>(maxCode);
+    scale = range / steps;
+    inverse = steps / range;
   }
 
-  Expr sums = e.foldOne(vectors, 1, zeros, [&](Expr vector, Expr sum) {
-    Expr channel = vector * layout.lanes;
-    Expr code = roundEven(compute(channel) * inverse);
+  auto round = [&](const Expr &steps) {
+    if (layout.isFitted)
+      return min(max(fma(floor(steps), 2, 1), -maxCode), maxCode);
     if (layout.isStatic)
-      code =
-          min(max(code + getStaticZeroPoint(cluster), -maxCode - 1), maxCode);
-    code = keepOwn(channel, code);
-    getCodes(row, cluster).store(channel, code.to(e.i32).to(e.i8));
-    return sum + code;
-  });
+      return min(
+          max(roundEven(steps) + getStaticZeroPoint(cluster), -maxCode - 1),
+          maxCode);
+    return roundEven(steps);
+  };
+  // The sums of the codes, and of the two sides of a fitted scale.
+  Exprs sums =
+      e.fold(vectors, 1, {zeros, zeros, zeros},
+             [&](Expr vector, ArrayRef<Expr> carried) {
+               Expr channel = vector * layout.lanes;
+               Expr steps = keepOwn(channel, compute(channel) * inverse);
+               Expr code = keepOwn(channel, round(steps));
+               getCodes(row, cluster).store(channel, code.to(e.i32).to(e.i8));
+               return Exprs{carried[0] + code, fma(steps, steps, carried[1]),
+                            fma(steps, code, carried[2])};
+             });
+  if (layout.isFitted) {
+    Expr squares = e.sumOfLanes(sums[1]) + QuantizedType::kMinRange;
+    scale =
+        scale * (squares / (e.sumOfLanes(sums[2]) + QuantizedType::kMinRange));
+  }
   getScales(row).store(cluster, scale);
-  getCodeSums(row).store(cluster, e.sumOfLanes(sums));
+  getCodeSums(row).store(cluster, e.sumOfLanes(sums[0]));
 }
 
 void Rows::store(const Expr &row, const Part &part,

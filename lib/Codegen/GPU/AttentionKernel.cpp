@@ -108,8 +108,26 @@ private:
     return panel * kMMA.getPanelWidth() + tile.firstColumn;
   }
 
+  /// `step` counts from `first`, which starts a word. Steps that differ only in
+  /// `first` thus share the registers of their shifts and masks.
+  Expr readKeys(const Page &page, const Expr &first, const Expr &step,
+                const PanelTerms &terms, int64_t panel) const {
+    Array words = page.keys + layout.keys.getFirstWord(first) * kPageTokens;
+    return spec.readKeys(step, terms, [&](Expr word) {
+      return words.load(word + getColumn(panel), kLaneColumns);
+    });
+  }
+
+  /// Such operands take twice the registers to load, and would spill if all of
+  /// a page's were in flight at once.
+  static bool spansWords(const Packing &packing) {
+    return packing.getSliceWords() > 1;
+  }
+
   Exprs scoreCluster(const Page &page, const Expr &cluster,
                      ArrayRef<Expr> totals);
+  Exprs scoreFloats(const Page &page, const Expr &cluster,
+                    const Interval &channels, ArrayRef<Expr> totals);
   Exprs score(const Page &page);
   Running weigh(const Page &page, const Expr &firstKey, ArrayRef<Expr> scores,
                 int64_t index);
@@ -152,10 +170,13 @@ SliceEmitter::State SliceEmitter::unflatten(ArrayRef<Expr> flat) const {
 /// Scores are by panel of keys, and then by the lane's row.
 Exprs SliceEmitter::scoreCluster(const Page &page, const Expr &cluster,
                                  ArrayRef<Expr> totals) {
+  PanelTerms terms = spec.getKeyTerms(frame, cluster);
   Expr firstStep = head * layout.headSize / kMMA.depth;
   Exprs sums = e.fold(
       query.getRuns(cluster, kDepth), 1, tile.getZeros(e.i32, kPagePanels),
       [&](Expr depth, ArrayRef<Expr> carried) {
+        if (spansWords(layout.keys))
+          e.synchronizeWarp();
         Expr first = depth * kMMA.columnWords;
         WordPair queries = tile.loadPair([&](Expr word) {
           return query.getWords(getRow(tile.row), cluster)[first + word];
@@ -163,12 +184,12 @@ Exprs SliceEmitter::scoreCluster(const Page &page, const Expr &cluster,
         Exprs next(carried);
         for (int64_t panel : llvm::seq(kPagePanels)) {
           WordPair keys = tile.loadPair([&](Expr word) {
+            if (layout.headSize % kDepth == 0)
+              return readKeys(page, first - firstStep, word, terms, panel);
             // Outside the head the query's codes are zero, so any key will do.
-            Expr step = first + word - firstStep;
-            if (layout.headSize % kDepth != 0)
-              step = min(max(step, 0), layout.getKeySteps() - 1);
-            return page.keys.load(step * kPageTokens + getColumn(panel),
-                                  kLaneColumns);
+            Expr step =
+                min(max(first + word - firstStep, 0), layout.getKeySteps() - 1);
+            return readKeys(page, 0, step, terms, panel);
           });
           tile.multiply(
               MutableArrayRef(next).slice(panel * kLaneRows, kLaneRows), keys,
@@ -177,39 +198,50 @@ Exprs SliceEmitter::scoreCluster(const Page &page, const Expr &cluster,
         return next;
       });
 
-  PanelTerms terms = spec.getKeyTerms(frame, cluster);
   for (int64_t index : llvm::seq(std::ssize(sums))) {
     Expr row = getRow(tile.getSumRow(index % kLaneRows));
-    sums[index] = addCluster(
-        totals[index], sums[index].to(e.f32),
-        {query.getScales(row)[cluster], query.getCodeSums(row)[cluster]},
-        terms);
+    sums[index] = addCluster(totals[index], sums[index].to(e.f32),
+                             query.getTerms(row, cluster), terms);
   }
   return sums;
 }
 
-Exprs SliceEmitter::score(const Page &page) {
-  Exprs zeros = tile.getZeros(e.f32, kPagePanels);
-  if (spec.key.isStatic)
-    return e.fold(Part::load(e, frame["heads"], head).clusters, 1, zeros,
-                  [&](Expr cluster, ArrayRef<Expr> totals) {
-                    return scoreCluster(page, cluster, totals);
-                  });
-  if (!layout.dot.isFloat())
-    return scoreCluster(page, head, zeros);
-
+Exprs SliceEmitter::scoreFloats(const Page &page, const Expr &cluster,
+                                const Interval &channels,
+                                ArrayRef<Expr> totals) {
+  PanelTerms terms = spec.getKeyTerms(frame, cluster);
   Exprs scores;
   for (int64_t panel : llvm::seq(kPagePanels))
     scores.append(tile.multiplyFloats(
-        1, {0, layout.headSize},
-        [&](Expr step) {
-          return page.keys.load(step * kPageTokens + getColumn(panel),
-                                kLaneColumns);
+        1, channels,
+        [&](Expr channel) {
+          return readKeys(page, 0, channel - head * layout.headSize, terms,
+                          panel);
         },
-        [&](Expr row, Expr step) {
-          return query.getFloats(getRow(row))[head * layout.headSize + step];
+        [&](Expr row, Expr channel) {
+          return query.getFloats(getRow(row))[channel];
         }));
+  for (auto [score, total] : llvm::zip_equal(scores, totals))
+    score = fma(score, terms.scale, total);
   return scores;
+}
+
+Exprs SliceEmitter::score(const Page &page) {
+  auto add = [&](const Expr &cluster, const Interval &channels,
+                 ArrayRef<Expr> totals) {
+    return layout.dot.isFloat() ? scoreFloats(page, cluster, channels, totals)
+                                : scoreCluster(page, cluster, totals);
+  };
+  Exprs zeros = tile.getZeros(e.f32, kPagePanels);
+  if (!spec.key.isStatic)
+    return add(head, {head * layout.headSize, (head + 1) * layout.headSize},
+               zeros);
+  return e.fold(
+      Part::load(e, frame["heads"], head).clusters, 1, zeros,
+      [&](Expr cluster, ArrayRef<Expr> totals) {
+        return add(cluster, frame.getRows("key", spec.key).getChannels(cluster),
+                   totals);
+      });
 }
 
 /// Stores the weights of the lane's row `index`, relative to the page's best.
@@ -232,7 +264,8 @@ SliceEmitter::Running SliceEmitter::weigh(const Page &page,
                             fma(scores[panel * kLaneRows + index],
                                 load(page.gains), load(page.offsets)),
                             kHiddenScore));
-    reciprocals.push_back(select(isVisible, load(page.reciprocals), 0));
+    reciprocals.push_back(
+        select(isVisible, spec.getReciprocals(load(page.offsets)), 0));
   }
 
   Running sums = {
@@ -242,11 +275,11 @@ SliceEmitter::Running SliceEmitter::weigh(const Page &page,
         exp2(logits[panel] - sums.best) * AttentionOp::kMaxProbabilityCode;
     sums.denominator =
         sums.denominator + sumOfElements(weight * reciprocals[panel]);
-    if (!layout.dot.isFloat()) {
+    if (!layout.dot.isFloat())
       weight = roundEven(weight);
-      sums.roundedSum = sums.roundedSum + sumOfElements(weight);
+    sums.roundedSum = sums.roundedSum + sumOfElements(weight);
+    if (!layout.dot.isFloat())
       weight = weight.to(e.i32).to(e.i8).bitcast(e.i32).getElement(0);
-    }
     weights.store(row * weightPitch + getColumn(panel) / layout.dot.depth,
                   weight);
   }
@@ -255,29 +288,35 @@ SliceEmitter::Running SliceEmitter::weigh(const Page &page,
 
 Exprs SliceEmitter::multiplyValues(const Page &page, const Expr &firstKey,
                                    int64_t panel) {
-  auto loadValues = [&](Expr step) {
-    return page.values.load(step * layout.getValueWidth() + getColumn(panel),
-                            kLaneColumns);
+  auto loadValues = [&](Expr first, Expr step) {
+    Array words = page.values +
+                  layout.values.getFirstWord(first) * layout.getValueWidth();
+    return spec.readValues(step, [&](Expr word) {
+      return words.load(word + getColumn(panel), kLaneColumns);
+    });
   };
   auto loadWeights = [&](Expr row, Expr step) {
     return weights[row * weightPitch + step];
   };
   // Zero times what a hidden slot holds need not be zero, unless it is codes.
+  Expr keys = min(getPosition(rows.end - 1) + 1 - firstKey, kPageTokens);
   if (layout.dot.isFloat())
-    return tile.multiplyFloats(
-        1, {0, min(getPosition(rows.end - 1) + 1 - firstKey, kPageTokens)},
-        loadValues, loadWeights);
+    return tile.multiplyFloats(1, {0, keys}, std::bind_front(loadValues, 0),
+                               loadWeights);
 
-  Exprs sums = tile.getZeros(e.i32);
-  for (int64_t first = 0; first < kPageTokens / kMMA.depth;
-       first += kMMA.columnWords) {
-    WordPair values =
-        tile.loadPair([&](Expr word) { return loadValues(first + word); });
-    tile.multiply(sums, values, tile.loadPair([&](Expr word) {
-      return loadWeights(tile.row, first + word);
-    }),
-                  /*panelIsUnsigned=*/false);
-  }
+  auto addDepth = [&](Expr first, ArrayRef<Expr> carried) {
+    Exprs sums(carried);
+    WordPair values = tile.loadPair(std::bind_front(loadValues, first));
+    WordPair weights = tile.loadPair(
+        [&](Expr word) { return loadWeights(tile.row, first + word); });
+    tile.multiply(sums, values, weights, /*panelIsUnsigned=*/false);
+    return sums;
+  };
+  // A loop of unknown length is not unrolled.
+  if (!spansWords(layout.values))
+    keys = kPageTokens;
+  Exprs sums = e.fold({0, ceilDiv(keys, kMMA.depth)}, kMMA.columnWords,
+                      tile.getZeros(e.i32), addDepth);
   return {sums[0].to(e.f32), sums[1].to(e.f32)};
 }
 

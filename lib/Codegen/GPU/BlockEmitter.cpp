@@ -25,12 +25,29 @@ BlockEmitter::BlockEmitter(const ImplicitLocOpBuilder &builder, int64_t threads)
 Expr BlockEmitter::combineLanes(
     Expr value, int64_t lowestBit,
     function_ref<Expr(const Expr &, const Expr &)> combine) {
-  for (int32_t distance = 1 << lowestBit; distance < kWarpSize; distance *= 2) {
-    auto other = gpu::ShuffleOp::create(*this, value.getValue(), distance,
-                                        kWarpSize, gpu::ShuffleMode::XOR);
-    value = combine(value, Expr(*this, other.getShuffleResult()));
-  }
+  for (int64_t bit = 1 << lowestBit; bit < kWarpSize; bit *= 2)
+    value = combine(value, exchangeLanes(value.splat(1), bit).getElement(0));
   return value;
+}
+
+Expr BlockEmitter::exchangeLanes(const Expr &value, int64_t bit) {
+  auto other = gpu::ShuffleOp::create(*this, value.getElement(0).getValue(),
+                                      static_cast<int32_t>(bit), kWarpSize,
+                                      gpu::ShuffleMode::XOR);
+  return Expr(*this, other.getShuffleResult()).splat(1);
+}
+
+void BlockEmitter::replaceBits(const Array &words, const Expr &mask,
+                               const Expr &bits) {
+  bool isByLane = isa<VectorType>(bits.getType());
+  Value pointer = (words + (isByLane ? lane : 0)).getPointer(kGlobal);
+  auto update = [&](LLVM::AtomicBinOp kind, const Expr &operand) {
+    LLVM::AtomicRMWOp::create(*this, kind, pointer,
+                              operand.materialize(*this, i32),
+                              LLVM::AtomicOrdering::monotonic);
+  };
+  update(LLVM::AtomicBinOp::_and, mask ^ -1);
+  update(LLVM::AtomicBinOp::_or, isByLane ? bits.getElement(0) : bits);
 }
 
 Expr BlockEmitter::sumOfLanes(const Expr &value) {

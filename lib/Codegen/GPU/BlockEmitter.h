@@ -34,6 +34,9 @@ public:
                  function_ref<Expr(Expr)> term) override;
   void scalarLoop(const Interval &range,
                   function_ref<void(Expr)> body) override;
+  Expr exchangeLanes(const Expr &value, int64_t bit) override;
+  void replaceBits(const Array &words, const Expr &mask,
+                   const Expr &bits) override;
   void synchronize() override;
   VectorType getLanesType(Type element) const override {
     return VectorType::get(1, element);

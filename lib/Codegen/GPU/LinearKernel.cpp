@@ -90,11 +90,12 @@ void LinearSpec::emit(Frame &frame, const Schedule &schedule) const {
   Array scratch = frame.allocate(
       e.i8, std::max(isPipelined ? product.getPipelineBytes() : 0,
                      rows * kTotalsPitch * int64_t{sizeof(float)}));
-  Exprs sums = dot.isFloat() ? product.multiplyFloats()
-               : isPipelined
-                   ? product.pipeline(chunks, scratch)
-                   : product.stream({split * splitChunks,
-                                     min((split + 1) * splitChunks, chunks)});
+  Interval own = {0, chunks};
+  if (schedule.splits > 1)
+    own = {split * splitChunks, min((split + 1) * splitChunks, chunks)};
+  Exprs sums = dot.isFloat() ? product.multiplyFloats(own)
+               : isPipelined ? product.pipeline(chunks, scratch)
+                             : product.stream(own);
 
   WarpTile lanes(e);
   auto storeSums = [&](const Array &to, int64_t pitch) {
@@ -146,14 +147,14 @@ static std::optional<std::vector<PartRecord>> getTiles(Type result) {
 static void launchLinear(LinearOp op, const Operand &result,
                          ProgramBuilder &builder) {
   std::vector<PartRecord> tiles = *getTiles(result.type);
-  std::vector<ChunkRecord> chunks = getChunkTable(op.getInput().getType());
+  std::vector<ChunkRecord> chunks = getChunkTable(op.getWeight().getType());
   Arguments arguments = {{"parts", builder.addTable(tiles)},
                          {"chunks", builder.addTable(chunks)}};
   LinearSpec spec = {LinearShape::get(op, result, arguments, builder),
-                     std::ssize(chunks), std::ssize(chunks)};
-  if (!spec.dot.isFloat())
-    spec.splitChunks = std::clamp<int64_t>(
-        spec.chunks * std::ssize(tiles) / kEnoughBlocks, 1, spec.chunks);
+                     std::ssize(chunks),
+                     std::clamp<int64_t>(std::ssize(chunks) *
+                                             std::ssize(tiles) / kEnoughBlocks,
+                                         1, std::ssize(chunks))};
   if (spec.getSplits() > 1) {
     int64_t floats =
         std::ssize(tiles) * spec.getSplits() * kMostDecodeRows * kTileColumns;

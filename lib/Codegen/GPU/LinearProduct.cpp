@@ -14,10 +14,10 @@ static constexpr int64_t kRowPitch = kChunkBytes + kPieceBytes;
 /// One being multiplied, and two on their way to cover memory's latency.
 static constexpr int64_t kStages = 3;
 
-std::vector<ChunkRecord> cuda::getChunkTable(Type input) {
+std::vector<ChunkRecord> cuda::getChunkTable(Type weight) {
   std::vector<ChunkRecord> chunks;
   int32_t index = 0;
-  for (const ClusterRecord &cluster : getClusterTable(input)) {
+  for (const ClusterRecord &cluster : getClusterTable(weight)) {
     int32_t begin = cluster.begin / kDepth;
     int32_t end = (cluster.end - 1) / kDepth + 1;
     for (int32_t first = begin; first < end; first += kChunkDepths)
@@ -40,7 +40,7 @@ struct LinearProduct::Chunk {
 
 /// A chunk's operands in shared memory.
 struct LinearProduct::Stage {
-  /// By depth, load and thread: each piece is read by the thread that copied
+  /// By word and thread: each piece is read by the thread that copied
   /// it.
   Array weights;
   Array codes;
@@ -55,8 +55,8 @@ LinearProduct::LinearProduct(const LinearShape &shape, Frame &frame,
       panel(e, shape.weight, frame["weight"], panel), groups(groups) {}
 
 LinearProduct::Chunk LinearProduct::getChunk(const Expr &index) const {
-  int64_t size = shape.input.clusterSize;
-  if (!shape.input.isRagged() && size <= kChunkBytes)
+  int64_t size = shape.columns.clusterSize;
+  if (!shape.columns.isRagged() && size <= kChunkBytes)
     return {index, index * (size / kDepth), size / kDepth, 1};
   auto field = [&](size_t offset) {
     return (frame["chunks"] + (index * sizeof(ChunkRecord) + offset)).as(e.i32);
@@ -72,40 +72,45 @@ Expr LinearProduct::getRow(const Expr &row) const {
   return min(frame.rows.begin + row, frame.rows.end - 1);
 }
 
-int64_t LinearProduct::getLoadsPerDepth() const {
-  return 2 / shape.weight.getSlices();
+/// Of each stream. A depth is two of its operands.
+Interval LinearProduct::getWords(const Chunk &chunk) const {
+  return {shape.weight.packing.getFirstWord(2 * chunk.firstDepth),
+          shape.weight.packing.getWords(2 * (chunk.firstDepth + chunk.depths))};
 }
 
-/// The lane's piece of a load. The warp's pieces are 512 bytes in a row.
-Array LinearProduct::getPacked(const Expr &depth, int64_t load) const {
-  int64_t run = shape.weight.run;
-  return panel.getStep((depth * getLoadsPerDepth() + load) * run + tile.word) +
-         tile.firstColumn;
+/// The lane's piece of a word. The warp's pieces are 512 bytes in a row.
+Array LinearProduct::getPacked(const Expr &word) const {
+  return panel.getWords(word, tile.word) + tile.firstColumn;
 }
 
-WordPair LinearProduct::unpack(ArrayRef<Expr> packed) const {
-  if (packed.size() == 2)
-    return {packed[0], packed[1]};
-  return {panel.getSlice(packed[0], 0), panel.getSlice(packed[0], 1)};
+Array LinearProduct::getStaged(const Chunk &chunk, const Stage &stage,
+                               const Expr &word) const {
+  return stage.weights +
+         ((word - getWords(chunk).begin) * e.threads + e.thread) * kLaneColumns;
 }
 
-/// The loaders count depths from the chunk's first.
+/// `loadRows` counts depths from the chunk's first.
 Exprs LinearProduct::multiplyChunk(
     const Chunk &chunk, ArrayRef<Expr> totals,
-    function_ref<Expr(Expr, int64_t)> loadPacked,
+    function_ref<Expr(Expr)> loadPacked,
     function_ref<SmallVector<WordPair>(Expr)> loadRows,
     function_ref<RowTerms(int64_t)> loadTerms) {
   PanelTerms terms =
       panel.getTerms(chunk.cluster, tile.firstColumn, kLaneColumns);
   terms.negatedZeroPoint = terms.negatedZeroPoint * chunk.isFirst;
-  auto load = [&](const Expr &depth) -> Exprs {
-    return llvm::map_to_vector(
-        llvm::seq(getLoadsPerDepth()),
-        [&](int64_t index) { return loadPacked(depth, index); });
+  // Where each chunk starts a word, operands are counted from there. Their
+  // shifts are then constants, and each word is loaded once.
+  const Packing &packing = shape.weight.packing;
+  std::optional<int64_t> depths = chunk.depths.getIntegerLiteral();
+  bool startsWord = depths && 2 * *depths % packing.getSlices() == 0;
+  Expr firstWord = startsWord ? getWords(chunk).begin : 0;
+  auto load = [&](const Expr &depth) -> WordPair {
+    Expr first = 2 * (startsWord ? depth : chunk.firstDepth + depth);
+    auto loadWord = [&](Expr word) { return loadPacked(firstWord + word); };
+    return {packing.read(first, loadWord), packing.read(first + 1, loadWord)};
   };
-  auto add = [&](const Expr &depth, ArrayRef<Expr> packed,
+  auto add = [&](const Expr &depth, const WordPair &words,
                  ArrayRef<Expr> carried) {
-    WordPair words = unpack(packed);
     Exprs sums(carried);
     for (auto [group, rows] : llvm::enumerate(loadRows(depth)))
       tile.multiply(MutableArrayRef(sums).slice(group * kLaneRows, kLaneRows),
@@ -114,11 +119,11 @@ Exprs LinearProduct::multiplyChunk(
   };
 
   Exprs sums = tile.getZeros(e.i32, groups);
-  if (std::optional<int64_t> depths = chunk.depths.getIntegerLiteral()) {
+  if (depths) {
     // All of the chunk's loads are in flight before the first is needed.
-    SmallVector<Exprs> packed = llvm::map_to_vector(llvm::seq(*depths), load);
+    auto words = llvm::map_to_vector(llvm::seq(*depths), load);
     for (int64_t depth : llvm::seq(*depths))
-      sums = add(depth, packed[depth], sums);
+      sums = add(depth, words[depth], sums);
   } else {
     sums = e.fold({0, chunk.depths}, 1, sums,
                   [&](Expr depth, ArrayRef<Expr> carried) {
@@ -136,9 +141,8 @@ Exprs LinearProduct::stream(const Interval &chunks) {
       chunks, 1, tile.getZeros(e.f32, groups),
       [&](Expr index, ArrayRef<Expr> totals) {
         Chunk chunk = getChunk(index);
-        auto loadPacked = [&](Expr depth, int64_t load) {
-          return getPacked(chunk.firstDepth + depth, load)
-              .load(0, kLaneColumns);
+        auto loadPacked = [&](Expr word) {
+          return getPacked(word).load(0, kLaneColumns);
         };
         auto loadRows = [&](Expr depth) -> SmallVector<WordPair> {
           return llvm::map_to_vector(llvm::seq(groups), [&](int64_t group) {
@@ -150,16 +154,18 @@ Exprs LinearProduct::stream(const Interval &chunks) {
           });
         };
         auto loadTerms = [&](int64_t sum) -> RowTerms {
-          Expr row = getRow(tile.getSumRow(sum));
-          return {input.getScales(row)[chunk.cluster],
-                  input.getCodeSums(row)[chunk.cluster]};
+          return input.getTerms(getRow(tile.getSumRow(sum)), chunk.cluster);
         };
         return multiplyChunk(chunk, totals, loadPacked, loadRows, loadTerms);
       });
 }
 
 int64_t LinearProduct::getPipelineBytes() const {
-  int64_t weights = kChunkDepths * getLoadsPerDepth() * e.threads * kPieceBytes;
+  // A chunk may start inside a word, unless each depth fills whole ones.
+  const Packing &packing = shape.weight.packing;
+  int64_t words =
+      packing.getWords(2 * kChunkDepths) + (packing.getSlices() > 2);
+  int64_t weights = words * e.threads * kPieceBytes;
   int64_t row = kRowPitch + 2 * int64_t{sizeof(float)};
   return kStages * (weights + groups * kMMA.tileRows * row);
 }
@@ -173,13 +179,8 @@ LinearProduct::Stage LinearProduct::getStage(const Array &stages,
 }
 
 void LinearProduct::fetch(const Chunk &chunk, const Stage &stage) {
-  e.loop({0, chunk.depths}, 1, [&](Expr depth) {
-    for (int64_t load : llvm::seq(getLoadsPerDepth()))
-      e.copyAsync(
-          stage.weights +
-              ((depth * getLoadsPerDepth() + load) * e.threads + e.thread) *
-                  kLaneColumns,
-          getPacked(chunk.firstDepth + depth, load), kPieceBytes);
+  e.loop(getWords(chunk), 1, [&](Expr word) {
+    e.copyAsync(getStaged(chunk, stage, word), getPacked(word), kPieceBytes);
   });
 
   constexpr int64_t kRowPieces = kChunkBytes / kPieceBytes;
@@ -205,11 +206,8 @@ void LinearProduct::fetch(const Chunk &chunk, const Stage &stage) {
 
 Exprs LinearProduct::multiplyStage(const Chunk &chunk, const Stage &stage,
                                    ArrayRef<Expr> totals) {
-  auto loadPacked = [&](Expr depth, int64_t load) {
-    return stage.weights.load(
-        ((depth * getLoadsPerDepth() + load) * e.threads + e.thread) *
-            kLaneColumns,
-        kLaneColumns);
+  auto loadPacked = [&](Expr word) {
+    return getStaged(chunk, stage, word).load(0, kLaneColumns);
   };
   auto loadRows = [&](Expr depth) {
     // The four matrices are both halves of a depth, for two groups of rows.
@@ -258,11 +256,32 @@ Exprs LinearProduct::pipeline(int64_t chunks, const Array &stages) {
   return totals;
 }
 
-Exprs LinearProduct::multiplyFloats() {
-  return tile.multiplyFloats(
-      groups, input.getWhole().channels,
-      [&](Expr step) {
-        return panel.getStep(step).load(tile.firstColumn, kLaneColumns);
-      },
-      [&](Expr row, Expr step) { return input.getFloats(getRow(row))[step]; });
+Exprs LinearProduct::multiplyFloats(const Interval &chunks) {
+  Rows columns = frame.getRows("weight", shape.columns);
+  return e.fold(
+      chunks, 1, tile.getZeros(e.f32, groups),
+      [&](Expr index, ArrayRef<Expr> totals) {
+        Chunk chunk = getChunk(index);
+        Interval cluster = columns.getChannels(chunk.cluster);
+        Interval channels = {
+            max(cluster.begin, chunk.firstDepth * kDepth),
+            min(cluster.end, (chunk.firstDepth + chunk.depths) * kDepth)};
+        PanelTerms terms =
+            panel.getTerms(chunk.cluster, tile.firstColumn, kLaneColumns);
+        auto loadPacked = [&](Expr word) {
+          return panel.getWords(word).load(tile.firstColumn, kLaneColumns);
+        };
+        Exprs sums = tile.multiplyFloats(
+            groups, channels,
+            [&](Expr channel) {
+              return panel.prepare(
+                  shape.weight.packing.read(channel, loadPacked), terms);
+            },
+            [&](Expr row, Expr channel) {
+              return input.getFloats(getRow(row))[channel];
+            });
+        for (auto [sum, total] : llvm::zip_equal(sums, totals))
+          sum = fma(sum, terms.scale, total);
+        return sums;
+      });
 }

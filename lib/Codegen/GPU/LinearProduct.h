@@ -25,7 +25,7 @@ struct ChunkRecord {
   int32_t isFirst;
 };
 
-std::vector<ChunkRecord> getChunkTable(Type input);
+std::vector<ChunkRecord> getChunkTable(Type weight);
 
 class LinearProduct {
 public:
@@ -43,7 +43,8 @@ public:
   /// The shared memory that `pipeline` needs.
   int64_t getPipelineBytes() const;
 
-  Exprs multiplyFloats();
+  /// As `stream`, for a float input.
+  Exprs multiplyFloats(const Interval &chunks);
 
 private:
   struct Chunk;
@@ -52,11 +53,12 @@ private:
   Chunk getChunk(const Expr &index) const;
   Stage getStage(const Array &stages, const Expr &chunk) const;
   Expr getRow(const Expr &row) const;
-  int64_t getLoadsPerDepth() const;
-  Array getPacked(const Expr &depth, int64_t load) const;
-  WordPair unpack(ArrayRef<Expr> packed) const;
+  Interval getWords(const Chunk &chunk) const;
+  Array getPacked(const Expr &word) const;
+  Array getStaged(const Chunk &chunk, const Stage &stage,
+                  const Expr &word) const;
   Exprs multiplyChunk(const Chunk &chunk, ArrayRef<Expr> totals,
-                      function_ref<Expr(Expr depth, int64_t load)> loadPacked,
+                      function_ref<Expr(Expr word)> loadPacked,
                       function_ref<SmallVector<WordPair>(Expr depth)> loadRows,
                       function_ref<RowTerms(int64_t index)> loadTerms);
   void fetch(const Chunk &chunk, const Stage &stage);

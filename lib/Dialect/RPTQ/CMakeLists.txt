@@ -7,6 +7,7 @@ add_rptq_library(RPTQDialect
   IR/RPTQTypes.cpp)
 
 add_rptq_library(RPTQTransforms
+  Transforms/DequantizeFirst.cpp
   Transforms/FuseEpilogues.cpp
   Transforms/FuseReorder.cpp
   Transforms/OrderGroup.cpp

@@ -1,20 +1,11 @@
 // RUN: rptq-opt %s --split-input-file --rptq-convert-to-vector --verify-diagnostics
 
-!w = tensor<4x4x!rptq.quantized<4, stored, clusters [4]>>
+!q = tensor<?x4x!rptq.quantized<8, dynamic, clusters [4]>>
 func.func @f(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
-  %w = rptq.parameter "w" : !w
-  // expected-error @+1 {{input and weight must both be quantized, or both be float}}
-  %y = rptq.linear %x, %w : (tensor<?x4xf32>, !w) -> tensor<?x4xf32>
-  return %y : tensor<?x4xf32>
-}
-
-// -----
-
-!w = tensor<4x4x!rptq.quantized<5, stored, clusters [4]>>
-func.func @f(%i: tensor<?xi32>) -> tensor<?x4xf32> {
-  %w = rptq.parameter "w" : !w
-  // expected-error @+1 {{weights must have 4 or 8 bits}}
-  %y = rptq.embedding %i, %w : (tensor<?xi32>, !w) -> tensor<?x4xf32>
+  %w = rptq.parameter "w" : tensor<4x4xf32>
+  %q = rptq.quantize %x : tensor<?x4xf32> -> !q
+  // expected-error @+1 {{needs a float input for its float weight: run -rptq-dequantize-first}}
+  %y = rptq.linear %q, %w : (!q, tensor<4x4xf32>) -> tensor<?x4xf32>
   return %y : tensor<?x4xf32>
 }
 

@@ -226,8 +226,20 @@ func.func @f(%x: !x, %k: !k, %c: !rptq.cache) {
 !x = tensor<?x4xf32>
 !v = tensor<?x4x!rptq.quantized<8, dynamic, clusters [2, 2]>>
 func.func @f(%x: !x, %v: !v, %c: !rptq.cache) {
-  // expected-error @+1 {{expected the value to be float like the query, but it is dynamic}}
-  rptq.attention %x, %x, %v in %c heads 2 scale 1.0 : (!x, !x, !v) -> !x
+  // expected-error @+1 {{expected a quantized key and value, like the query}}
+  rptq.attention %v, %v, %x in %c heads 2 scale 1.0 : (!v, !v, !x) -> !x
+  return
+}
+
+// -----
+
+// (attention_c3)
+!x = tensor<?x2xf32>
+!k = tensor<?x2x!rptq.quantized<4, fitted, clusters [2]>>
+!v = tensor<?x2x!rptq.quantized<4, static, clusters [2], scales [1.0], zero_points [0]>>
+func.func @f(%x: !x, %k: !k, %v: !v, %c: !rptq.cache) {
+  // expected-error @+1 {{cannot mix fitted and static operands}}
+  rptq.attention %x, %k, %v in %c heads 1 scale 1.0 : (!x, !k, !v) -> !x
   return
 }
 
@@ -281,3 +293,27 @@ module attributes {rptq.weights = "../weights.safetensors"} {}
 
 // expected-error @+1 {{"rptq.context_length" must be an i64 of at least 1}}
 module attributes {rptq.context_length = 0} {}
+
+// -----
+
+// (quantized_c1)
+// expected-error @+1 {{expected 2 to 7 bits, but got 8}}
+!t = !rptq.quantized<8, fitted, clusters [4]>
+
+// -----
+
+// (hadamard_c1)
+func.func @f(%x: tensor<?x6xf32>) {
+  // expected-error @+1 {{expected a power of two up to 1024 that divides 6 channels, but got 4}}
+  rptq.hadamard %x size 4 : tensor<?x6xf32> -> tensor<?x6xf32>
+  return
+}
+
+// -----
+
+// (hadamard_c2)
+func.func @f(%x: tensor<?x4xf32>) {
+  // expected-error @+1 {{expected an order of 4 channels, but got 2}}
+  rptq.hadamard %x order #rptq.order<[1, 0]> size 2 : tensor<?x4xf32> -> tensor<?x4xf32>
+  return
+}

@@ -51,5 +51,10 @@ func.func @every_op(%cache: !rptq.cache) -> !x {
   %t = rptq.rope %m, %positions, %ones frequencies [1.0, 0.5] : (!x, tensor<?xi32>, tensor<4xf32>) -> !x
   // CHECK: rptq.multiply %{{.*}}, %{{.*}} :
   %u = rptq.multiply %t, %x : (!x, !x) -> !x
+  // CHECK: rptq.hadamard %{{.*}} order #order size 2 : tensor<?x4xf32, #order> -> tensor<?x4x!fitted, #order>
+  %h = rptq.hadamard %y order #p size 2
+    : tensor<?x4xf32, #p> -> tensor<?x4x!rptq.quantized<3, fitted, clusters [4]>, #p>
+  // CHECK: rptq.attention {{.*}} in bf16 %
+  %b = rptq.attention %x, %x, %x in bf16 %cache heads 2 scale 0.5 : (!x, !x, !x) -> !x
   return %u : !x
 }

@@ -14,6 +14,7 @@ struct Interval {
 };
 
 using Exprs = SmallVector<Expr>;
+class Array;
 
 /// Builds the scf and vector ops of a kernel.
 ///
@@ -50,6 +51,9 @@ public:
   virtual Expr sumOfLanes(const Expr &value) { return sumOfElements(value); }
   virtual Expr maxOfLanes(const Expr &value) { return maxOfElements(value); }
 
+  /// Gives each lane the value of the one whose number differs in the `bit`.
+  virtual Expr exchangeLanes(const Expr &value, int64_t bit);
+
   /// A loop whose iterations the workers share. Inside another, it is plain.
   virtual void sharedLoop(const Interval &range, int64_t step,
                           function_ref<void(Expr)> body) {
@@ -63,6 +67,10 @@ public:
                           function_ref<void(Expr)> body) {
     loop(range, 1, body);
   }
+  /// Sets the bits in `mask` of the first word of `words`, or of each lane's,
+  /// to `bits`. On a GPU, other threads may be setting the word's other bits.
+  virtual void replaceBits(const Array &words, const Expr &mask,
+                           const Expr &bits);
   /// Makes each worker's stores visible to the others.
   virtual void synchronize() {}
 

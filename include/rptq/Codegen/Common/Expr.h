@@ -80,6 +80,7 @@ inline Expr ceilDiv(const Expr &a, int64_t b) { return (a + (b - 1)) / b; }
 /// `a * b + c`, rounded once.
 Expr fma(const Expr &a, const Expr &b, const Expr &c);
 Expr abs(const Expr &x);
+Expr floor(const Expr &x);
 Expr roundEven(const Expr &x);
 
 Expr sumOfElements(const Expr &vector);

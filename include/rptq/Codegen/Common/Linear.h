@@ -24,6 +24,8 @@ struct LinearShape {
   DotInstruction dot;
   RowLayout input;
   PanelLayout weight;
+  /// The clusters of the weight, which a float input does not have.
+  RowLayout columns;
   RowLayout result;
   std::optional<Activation> activation;
   std::optional<RowLayout> multiplier = {};

@@ -1,11 +1,10 @@
-//===- PanelLayout.h - Weights in memory ----------------------------------===//
+//===- PanelLayout.h - How a weight is packed -----------------------------===//
 //
-// A packed matrix is its panels of words (see DotInstruction.h), then bfloat16
-// scales by panel, cluster and row, then zero points likewise. At 4 bits a step
-// has two slices: its words hold four codes in their low nibbles and four more
-// in their high ones, so a shift and a mask unpack them. Those are the next
-// four on a CPU. A warp takes four steps at once, and their high nibbles
-// continue where their low ones end.
+// A packed matrix is its panels (see DotInstruction.h), then bfloat16 scales by
+// panel, cluster and row, then zero points likewise. Down a panel, each row's
+// operands are packed as Packing.h says. A warp loads four words of a row at
+// once, so there the operands are dealt in turn to four *streams*, each packed
+// by itself, whose words are interleaved.
 //
 //===----------------------------------------------------------------------===//
 
@@ -13,26 +12,21 @@
 #define RPTQ_CODEGEN_COMMON_PANELLAYOUT_H
 
 #include "rptq/Codegen/Common/DotInstruction.h"
+#include "rptq/Codegen/Common/Packing.h"
 #include "rptq/Model/Weight.h"
 
 namespace mlir::rptq {
 
 struct PanelLayout {
   static PanelLayout get(RankedTensorType matrix, const DotInstruction &dot);
-  static bool supports(RankedTensorType matrix);
 
   int64_t getPanels() const { return llvm::divideCeilSigned(rows, width); }
-  bool isQuantized() const { return bits != 32; }
-  int64_t getSlices() const { return isQuantized() ? 8 / bits : 1; }
-  /// The columns of the matrix in one step.
-  int64_t getStepChannels() const { return 32 / bits; }
-  int64_t getSteps() const;
-  /// The first of the columns in a slice of a step.
-  template <typename Index>
-  Index getColumn(const Index &step, int64_t slice) const {
-    int64_t word = getStepChannels() / getSlices();
-    return (step / run * (run * getSlices()) + slice * run + step % run) * word;
+  bool isQuantized() const { return packing.holdsCodes(); }
+  /// The columns whose operands fill whole words of one stream.
+  int64_t getStepChannels() const {
+    return packing.getSlices() * packing.depth;
   }
+  int64_t getRowWords() const;
   int64_t getScalesOffset() const;
   int64_t getZeroPointsOffset() const;
   int64_t getBytes() const;
@@ -46,9 +40,8 @@ struct PanelLayout {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t clusters = 0;
-  int64_t bits = 0;
-  /// The steps whose slices are interleaved.
-  int64_t run = 1;
+  Packing packing;
+  int64_t streams = 1;
 };
 
 /// One panel of a packed matrix, in a kernel.
@@ -58,11 +51,13 @@ public:
         const Expr &index)
       : e(e), layout(layout), matrix(matrix), index(index) {}
 
-  /// A word for each row of the panel, and then those of later steps.
-  Array getStep(const Expr &step) const;
-  /// The codes of one slice of packed `words`, a byte each.
-  Expr getSlice(const Expr &words, int64_t slice) const;
-  /// The terms of `count` rows from `row`, or as scalars if `count` is 0.
+  /// A word of a stream for each row of the panel, and then the later words.
+  Array getWords(const Expr &word, const Expr &stream = 0) const;
+  /// What the dot instruction takes for an `operand` of a cluster: for a float
+  /// instruction, codes less their zero point.
+  Expr prepare(const Expr &operand, const PanelTerms &terms) const;
+  /// The terms of `count` rows from `row`, or as scalars if `count` is 0. Float
+  /// weights have a scale of 1.
   PanelTerms getTerms(const Expr &cluster, const Expr &row,
                       int64_t count) const;
   void prefetchTerms(const Expr &cluster) const;

@@ -111,6 +111,11 @@ public:
               parts, fillsCache);
   }
 
+  /// The instruction for a product whose rows are `rows`.
+  DotInstruction getDotFor(Value rows) const {
+    return getQuantization(rows.getType()) ? dot : dot.getFloatForm();
+  }
+
   const DotInstruction dot;
 
 private:
@@ -126,7 +131,7 @@ private:
   /// The activations in use: the end of each, by its offset.
   std::map<int64_t, int64_t> occupied;
   SmallVector<Argument> temporaries;
-  DenseMap<std::pair<Value, int64_t>, Argument> matrices;
+  DenseMap<std::tuple<Value, int64_t, int64_t>, Argument> matrices;
   DenseMap<Type, Argument> clusterTables;
   /// Whether the op being planned leads to a key or value.
   bool needsAllRows = false;

@@ -18,7 +18,7 @@
 #ifndef RPTQ_CODEGEN_COMMON_ROWLAYOUT_H
 #define RPTQ_CODEGEN_COMMON_ROWLAYOUT_H
 
-#include "rptq/Codegen/Common/Emitter.h"
+#include "rptq/Codegen/Common/DotInstruction.h"
 #include "rptq/Dialect/RPTQ/IR/RPTQTypes.h"
 
 namespace mlir::rptq {
@@ -28,6 +28,7 @@ struct RowLayout {
   static RowLayout get(Type tensor, int64_t lanes);
 
   bool isQuantized() const { return bits != 0; }
+  bool hasOwnScales() const { return isQuantized() && !isStatic; }
   bool isRagged() const { return clusterSize == 0; }
   int64_t getCodeBytes() const;
   int64_t getRowBytes() const;
@@ -42,6 +43,7 @@ struct RowLayout {
   /// 0 for floats.
   unsigned bits = 0;
   bool isStatic = false;
+  bool isFitted = false;
 };
 
 /// The record of a cluster in a tensor's table.
@@ -107,6 +109,9 @@ public:
   Array getWords(const Expr &row, const Expr &cluster) const;
   Array getScales(const Expr &row) const;
   Array getCodeSums(const Expr &row) const;
+  RowTerms getTerms(const Expr &row, const Expr &cluster) const {
+    return {getScales(row)[cluster], getCodeSums(row)[cluster]};
+  }
 
   /// Stores `part` of a row, quantizing it if the layout says so. `compute`
   /// gives the vector at a channel, and may be asked twice; lanes outside the
@@ -117,6 +122,7 @@ public:
   const RowLayout layout;
 
 private:
+  /// Rounds a cluster of a row, as `rptq.quantize` does.
   void quantize(const Expr &row, const Expr &cluster,
                 function_ref<Expr(Expr)> compute) const;
 

@@ -9,11 +9,13 @@ using namespace mlir::rptq;
 
 #include "rptq/Dialect/RPTQ/IR/RPTQInterfaces.cpp.inc"
 
-std::optional<int64_t> rptq::findCrossing(OrderAttr order, int64_t span) {
-  if (!order || span == 0)
+std::optional<int64_t> rptq::findCrossing(OrderAttr order, int64_t span,
+                                          OrderAttr base) {
+  if (order == base || span == 0)
     return std::nullopt;
-  for (auto [position, channel] : llvm::enumerate(order.getChannels()))
-    if (static_cast<int64_t>(position) / span != channel / span)
+  for (int64_t position :
+       llvm::seq(std::ssize((order ? order : base).getChannels())))
+    if (getChannel(order, position) / span != getChannel(base, position) / span)
       return position;
   return std::nullopt;
 }
@@ -42,6 +44,14 @@ SmallVector<OrderConstraint> QuantizeOp::getOrderConstraints() {
 
 SmallVector<OrderConstraint> DequantizeOp::getOrderConstraints() {
   return getElementwiseConstraints(*this);
+}
+
+SmallVector<OrderConstraint> HadamardOp::getOrderConstraints() {
+  return {
+      {"mixing",
+       {channels(getInput(), "the input"), channels(getResult(), "the result")},
+       /*span=*/1,
+       getOrderAttr()}};
 }
 
 SmallVector<OrderConstraint> ActivationOp::getOrderConstraints() {

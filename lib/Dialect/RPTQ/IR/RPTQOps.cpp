@@ -97,6 +97,22 @@ OpFoldResult ReorderOp::fold(FoldAdaptor) {
   return {};
 }
 
+LogicalResult HadamardOp::verify() {
+  // (hadamard_c1)
+  int64_t channels = getNumChannels(getType());
+  if (!llvm::isPowerOf2_64(getSize()) || getSize() > 1024 ||
+      channels % getSize() != 0)
+    return emitOpError("expected a power of two up to 1024 that divides ")
+           << channels << " channels, but got " << getSizeAttr().getInt();
+
+  // (hadamard_c2)
+  if (getOrder() && std::ssize(getOrderAttr().getChannels()) != channels)
+    return emitOpError("expected an order of ")
+           << channels << " channels, but got "
+           << getOrderAttr().getChannels().size();
+  return success();
+}
+
 LogicalResult EmbeddingOp::verify() {
   // (embedding_c1)
   return verifyChannels(*this, "result", getResult(),
@@ -173,7 +189,8 @@ static LogicalResult verifyClustersInHeads(AttentionOp op, const Axis &axis) {
       return op.emitOpError("cluster ")
              << cluster << " of " << axis.role << " crosses a head";
     if (!type.isStatic() && size != headSize)
-      return op.emitOpError("expected each dynamic cluster of ")
+      return op.emitOpError("expected each ")
+             << stringifyScaling(type.getScaling()) << " cluster of "
              << axis.role << " to be a head of " << headSize
              << " channels, but got " << size;
   }
@@ -193,10 +210,19 @@ LogicalResult AttentionOp::verify() {
            << keyChannels << " channels of keys among " << getHeads()
            << " heads of " << getHeadSize();
 
-  auto getScaling = [](Value value) -> StringRef {
-    QuantizedType type = getQuantization(value.getType());
-    return type ? stringifyScaling(type.getScaling()) : "float";
-  };
+  // (attention_c3)
+  QuantizedType first;
+  for (Value operand : {getQuery(), getKey(), getValue()}) {
+    QuantizedType type = getQuantization(operand.getType());
+    if (!type && getQuantization(getQuery().getType()))
+      return emitOpError("expected a quantized key and value, like the query");
+    if (type && first && type.isStatic() != first.isStatic())
+      return emitOpError("cannot mix ")
+             << stringifyScaling(first.getScaling()) << " and "
+             << stringifyScaling(type.getScaling()) << " operands";
+    first = first ? first : type;
+  }
+
   for (const OrderConstraint &constraint : getOrderConstraints()) {
     for (const Axis &axis : constraint.axes) {
       // (attention_c2)
@@ -207,15 +233,8 @@ LogicalResult AttentionOp::verify() {
                << " moves from head " << channel / getHeadSize() << " to head "
                << *position / getHeadSize();
       }
-      if (axis.value == getResult())
-        continue;
-      // (attention_c3)
-      if (getScaling(axis.value) != getScaling(getQuery()))
-        return emitOpError("expected ")
-               << axis.role << " to be " << getScaling(getQuery())
-               << " like the query, but it is " << getScaling(axis.value);
       // (attention_c4)
-      if (getQuantization(axis.getType()) &&
+      if (axis.value != getResult() && getQuantization(axis.getType()) &&
           failed(verifyClustersInHeads(*this, axis)))
         return failure();
     }

@@ -25,8 +25,11 @@ QuantizedType::verify(function_ref<InFlightDiagnostic()> emitError,
                       ArrayRef<int32_t> clusterSizes, DenseF32ArrayAttr scales,
                       DenseI32ArrayAttr zeroPoints) {
   // (quantized_c1)
-  if (bits < 2 || bits > 8)
-    return emitError() << "expected 2 to 8 bits, but got " << bits;
+  unsigned mostBits = scaling == Scaling::Fitted ? 7 : 8;
+  if (bits < 2 || bits > mostBits)
+    return emitError() << "expected 2 to " << mostBits << " bits, but got "
+                       << bits;
+
   // (quantized_c2)
   for (auto [cluster, size] : llvm::enumerate(clusterSizes))
     if (size <= 0)
@@ -60,10 +63,6 @@ SmallVector<int32_t> QuantizedType::getClusterBounds() const {
   for (int32_t size : getClusterSizes())
     bounds.push_back(bounds.back() + size);
   return bounds;
-}
-
-int32_t QuantizedType::getMinCode() const {
-  return getScaling() == Scaling::Dynamic ? -getMaxCode() : 0;
 }
 
 int32_t QuantizedType::getMaxCode() const {

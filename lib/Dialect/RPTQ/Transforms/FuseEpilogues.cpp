@@ -58,7 +58,8 @@ static LogicalResult fuseOperand(OpTy op, PatternRewriter &rewriter) {
 static LogicalResult fuseQuantize(QuantizeOp op, PatternRewriter &rewriter) {
   Value input = op.getInput();
   Operation *producer = input.getDefiningOp();
-  if (!isa_and_present<LayerNormOp, LinearOp, RopeOp, AttentionOp>(producer) ||
+  if (!isa_and_present<LayerNormOp, LinearOp, RopeOp, AttentionOp, HadamardOp>(
+          producer) ||
       !input.hasOneUse())
     return failure();
   rewriter.modifyOpInPlace(producer, [&] { input.setType(op.getType()); });

@@ -35,7 +35,9 @@ void OrderGroup::follow(Operation *op, const Axis &axis) {
       pin = {op->getLoc(), "a group of heads shares its order"};
       continue;
     }
-    if (constraint.span != 0)
+    if (constraint.base)
+      pin = {op->getLoc(), "an op that mixes channels fixes its order"};
+    else if (constraint.span != 0)
       spans.emplace_back(op, constraint.span);
     for (const Axis &tied : constraint.axes)
       if (!llvm::is_contained(axes, tied))

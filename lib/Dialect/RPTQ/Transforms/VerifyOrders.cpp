@@ -28,7 +28,8 @@ static void noteProducer(InFlightDiagnostic &error, const Axis &axis) {
 static LogicalResult verify(Operation *op, const OrderConstraint &constraint) {
   const Axis &first = constraint.axes.front();
   OrderAttr expected = constraint.getFullOrder(first);
-  if (auto position = findCrossing(expected, constraint.span)) {
+  if (auto position =
+          findCrossing(expected, constraint.span, constraint.base)) {
     InFlightDiagnostic error = emitViolation(op, constraint, first, *position);
     error << ", which may not move there";
     noteProducer(error, first);

@@ -86,3 +86,11 @@ func.func @pairs(
   rptq.rope %x, %p frequencies [1.0, 0.1] : (!xp, tensor<?xi32>) -> !x
   return
 }
+
+func.func @mixing(
+    // expected-note @+1 {{producer of the input}}
+    %x: !x) {
+  // expected-error @+1 {{breaks the mixing constraint: position 0 holds channel 0 in the input, which may not move there}}
+  rptq.hadamard %x order #rptq.order<[3, 1, 2, 0]> size 2 : !x -> !x
+  return
+}

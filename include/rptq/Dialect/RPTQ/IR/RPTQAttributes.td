@@ -50,7 +50,8 @@ def RPTQ_MatrixOrderAttr : RPTQ_Encoding<"MatrixOrder", "matrix_order"> {
 def RPTQ_Scaling : I32Enum<"Scaling", "where scales come from", [
     I32EnumCase<"Static", 0, "static">,
     I32EnumCase<"Dynamic", 1, "dynamic">,
-    I32EnumCase<"Stored", 2, "stored">]> {
+    I32EnumCase<"Fitted", 2, "fitted">,
+    I32EnumCase<"Stored", 3, "stored">]> {
   let cppNamespace = "::mlir::rptq";
 }
 

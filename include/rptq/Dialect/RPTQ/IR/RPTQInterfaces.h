@@ -37,14 +37,16 @@ struct OrderConstraint {
 
   StringRef name;
   SmallVector<Axis, 4> axes;
-  /// The order may move channels only within runs of this many: a head's size,
-  /// 1 where it must be natural, and 0 where it is free.
+  /// The order may differ from `base` only within runs of this many channels: a
+  /// head's size, 1 where it is fixed, and 0 where it is free.
   int64_t span = 0;
+  OrderAttr base = {};
 };
 
 /// The first position at which `order` has a channel from another run of
-/// `span` positions.
-std::optional<int64_t> findCrossing(OrderAttr order, int64_t span);
+/// `span` channels than `base` has.
+std::optional<int64_t> findCrossing(OrderAttr order, int64_t span,
+                                    OrderAttr base = {});
 
 LogicalResult verifyClustersCoverColumns(Operation *op);
 

@@ -86,6 +86,11 @@ def RPTQ_QuantizeOp
     - static: `q = clamp(round(x * (1 / scale)) + zero_point, 0, 2^bits - 1)`.
     - dynamic: `q = round(x * (L / m))` and `scale = m / L`, where `m` is the
       largest `|x|` in the row's cluster, and at least `1e-20`.
+    - fitted: with `t = x * (h / m)`, `q = clamp(2 * floor(t) + 1, -L, L)` and
+      `scale = m / h * (sum(t * t) + 1e-20) / (sum(t * q) + 1e-20)`, over the
+      row's cluster. `h` is `2^(bits-1)`, and 1/2 more below 4 bits, where a
+      little clipping pays. No code is spent on zero, and the scale leaves the
+      error orthogonal to the row, so that dot products are not shrunk.
 
     Any other op with a quantized result rounds it in the same way.
   }];
@@ -103,6 +108,32 @@ def RPTQ_DequantizeOp
   let arguments = (ins RPTQ_QuantizedRows:$input);
   let results = (outs RPTQ_FloatRows:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+}
+
+def RPTQ_HadamardOp
+    : RPTQ_ConstrainedOp<"hadamard", [AllShapesMatch<["input", "result"]>]> {
+  let summary = "Spreads each column evenly over a run of columns";
+  let description = [{
+    In each run of `size` columns,
+    `y[i] = sum((-1)^popcount(i & j) * x[j]) / sqrt(size)`. That keeps dot
+    products, and leaves no value far larger than the rest. Since it matters
+    which channels share a run, input and result must be in `order`, or in
+    natural order if there is none.
+
+    - (hadamard_c1) `size` is a power of two up to 1024 that divides the channels.
+    - (hadamard_c2) `order` has a position for each channel.
+  }];
+  let arguments = (ins
+    RPTQ_FloatRows:$input,
+    I64Attr:$size,
+    OptionalAttr<RPTQ_OrderAttr>:$order
+  );
+  let results = (outs RPTQ_Rows:$result);
+  let assemblyFormat = [{
+    $input (`order` qualified($order)^)? `size` $size attr-dict
+    `:` type($input) `->` type($result)
+  }];
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -242,8 +273,11 @@ def RPTQ_AttentionOp : RPTQ_ConstrainedOp<"attention",
     Key and value may have fewer heads than the query. Each then serves a *group*
     of consecutive query heads, which repeat its order and clusters.
 
-    With quantized operands the probabilities have 8 bits too. Let `g[j]` be
-    the scale of `v[j]` if it is dynamic, and 1 otherwise. In each block of 64
+    With `bf16`, a key or value that is float is first rounded to bfloat16, to
+    nearest and ties to even, and so takes half the room in the cache.
+
+    With a quantized query the probabilities have 8 bits too. Let `g[j]` be 1
+    if `v` is static, and otherwise the scale of `v[j]`. In each block of 64
     positions, `p[j] * g[j]` is rounded to a multiple of 1/255 of the block's
     largest. Blocks start at multiples of 64, so a row's result does not depend
     on the other rows of the call.
@@ -251,10 +285,10 @@ def RPTQ_AttentionOp : RPTQ_ConstrainedOp<"attention",
     - (attention_c1) `heads` divides the query's channels, and the key has whole
       heads whose number divides `heads`.
     - (attention_c2) No order moves a channel to another head.
-    - (attention_c3) Query, key and value are all float, all static or all
-      dynamic.
-    - (attention_c4) Their clusters do not cross heads, and a dynamic cluster
-      is a whole head.
+    - (attention_c3) A quantized query has a quantized key and value. Of the
+      operands that are quantized, all or none are static.
+    - (attention_c4) Their clusters do not cross heads, and a cluster that is
+      not static is a whole head.
     - (attention_c5) Query and key have the same clusters, and the query heads of
       a group have the same scales and zero points.
     - (attention_c6) `scale` is positive.
@@ -265,11 +299,13 @@ def RPTQ_AttentionOp : RPTQ_ConstrainedOp<"attention",
     RPTQ_Rows:$value,
     RPTQ_CacheType:$cache,
     ConfinedAttr<I64Attr, [IntPositive]>:$heads,
-    F32Attr:$scale
+    F32Attr:$scale,
+    UnitAttr:$bf16
   );
   let results = (outs RPTQ_Rows:$result);
   let assemblyFormat = [{
-    $query `,` $key `,` $value `in` $cache `heads` $heads `scale` $scale
+    $query `,` $key `,` $value `in` (`bf16` $bf16^)? $cache `heads` $heads
+    `scale` $scale
     attr-dict `:` `(` type($query) `,` type($key) `,` type($value) `)`
     `->` type($result)
   }];

@@ -17,13 +17,14 @@ def RPTQ_QuantizedType : TypeDef<RPTQ_Dialect, "Quantized"> {
     |---|---|---|---|
     | `static` | activations | in the type, for each cluster | `0 .. 2^bits - 1` |
     | `dynamic` | activations | computed for each row and cluster; the zero point is 0 | `-L .. L`, where `L = 2^(bits-1) - 1` |
+    | `fitted` | activations of few bits | as `dynamic` | the odd numbers in `-L .. L`, where `L = 2^bits - 1` |
     | `stored` | weights | in the parameter, for each row and cluster | `0 .. 2^bits - 1` |
 
     For example, `!rptq.quantized<8, dynamic, clusters [128, 128]>` or
     `!rptq.quantized<8, static, clusters [3, 5], scales [0.5, 2.0],
     zero_points [0, 100]>`.
 
-    - (quantized_c1) `bits` is from 2 to 8.
+    - (quantized_c1) `bits` is from 2 to 8, or to 7 if `fitted`.
     - (quantized_c2) No cluster is empty.
     - (quantized_c3) `static`, and only `static`, has a scale and a zero point
       for each cluster.
@@ -58,8 +59,11 @@ def RPTQ_QuantizedType : TypeDef<RPTQ_Dialect, "Quantized"> {
     int64_t getNumClusters() const { return getClusterSizes().size(); }
     /// The first column of each cluster, and then the number of columns.
     SmallVector<int32_t> getClusterBounds() const;
-    int32_t getMinCode() const;
     int32_t getMaxCode() const;
+    /// `h` of `rptq.quantize`: the steps from zero to the largest value.
+    static float getFittedSteps(unsigned bits) {
+      return static_cast<float>(1 << (bits - 1)) + (bits < 4 ? 0.5F : 0);
+    }
     bool isStatic() const { return getScaling() == Scaling::Static; }
   }];
 }
@@ -85,7 +89,7 @@ def RPTQ_FloatRows
     : RPTQ_TensorOf<"isFloatRows", "a row of f32 for each token">;
 def RPTQ_QuantizedRows
     : RPTQ_TensorOf<"isQuantizedRows",
-                    "a row of static or dynamic codes for each token">;
+                    "a row of static, dynamic or fitted codes for each token">;
 
 class RPTQ_AnyOf<list<Type> types>
     : AnyTypeOf<types, "", "::mlir::RankedTensorType">;

@@ -38,6 +38,7 @@ def VerifyOrdersPass : Pass<"rptq-verify-orders", "::mlir::func::FuncOp"> {
     | norm | a norm's input, weight and bias |
     | elementwise | the input and result of an elementwise op |
     | pairing | a RoPE's input and bias, which stay in natural order |
+    | mixing | a Hadamard's input and result, which stay in the order that it names |
     | lookup | a table's rows, which stay in natural order |
 
     An error names the first position that differs, with a note at the producer
@@ -49,11 +50,25 @@ def FuseEpiloguesPass : Pass<"rptq-fuse-epilogues", "::mlir::func::FuncOp"> {
   let summary = "Folds activations, residual adds and quantization upward";
   let description = [{
     An activation, multiply or add becomes part of the linear layer before it,
-    and a quantization part of the norm, linear layer, RoPE or attention before
-    it, so that activations travel between layers as integers. A value with
-    other users is left as it is. Run it after `-rptq-verify-orders`, since it
-    assumes that the orders agree.
+    and a quantization part of the norm, linear layer, RoPE, Hadamard or
+    attention before it, so that activations travel between layers as integers.
+    A value with other users is left as it is. Run it after
+    `-rptq-verify-orders`, since it assumes that the orders agree.
   }];
+}
+
+def DequantizeFirstPass : Pass<"rptq-dequantize-first", "::mlir::func::FuncOp"> {
+  let summary = "Has products computed in floats instead of integers";
+  let description = [{
+    Dequantizes the input of each linear layer and the query of each attention.
+    Kernels then widen weights, keys and values as they read them, so those stay
+    packed. A linear layer gives what it gave before, up to the order of its
+    sums, and attention no longer rounds its probabilities.
+  }];
+  let options = [
+    Option<"onlyIfNeeded", "only-if-needed", "bool", "false",
+           "Only where there is no integer product, since the weight is float">
+  ];
 }
 
 #endif // RPTQ_DIALECT_RPTQ_TRANSFORMS_PASSES_TD

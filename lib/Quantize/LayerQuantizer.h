@@ -1,7 +1,7 @@
-//===- Layer.h - Quantize the layers that read one input ------------------===//
+//===- LayerQuantizer.h - Quantize the layers that read one input ---------===//
 
-#ifndef RPTQ_LIB_QUANTIZE_LAYER_H
-#define RPTQ_LIB_QUANTIZE_LAYER_H
+#ifndef RPTQ_LIB_QUANTIZE_LAYERQUANTIZER_H
+#define RPTQ_LIB_QUANTIZE_LAYERQUANTIZER_H
 
 #include "Hessian.h"
 #include "rptq/Model/Weight.h"
@@ -22,8 +22,9 @@ public:
 
   /// Rounds `weight`, whose columns are in the input's order, to `type`. Given
   /// a `target`, first fits the layer to it. May change `bias` to match.
+  /// `fisher` is as for `roundWeight`.
   Weight quantize(Matrix weight, Matrix &bias, RankedTensorType type,
-                  ArrayRef<Matrix> target) const;
+                  ArrayRef<Matrix> target, const Matrix &fisher = {}) const;
 
 private:
   const Recipe &recipe;
@@ -43,4 +44,4 @@ private:
 
 } // namespace mlir::rptq
 
-#endif // RPTQ_LIB_QUANTIZE_LAYER_H
+#endif // RPTQ_LIB_QUANTIZE_LAYERQUANTIZER_H

@@ -1,6 +1,6 @@
-//===- Layer.cpp - Quantize the layers that read one input ----------------===//
+//===- LayerQuantizer.cpp - Quantize the layers that read one input -------===//
 
-#include "Layer.h"
+#include "LayerQuantizer.h"
 
 #include "GPTQ.h"
 #include "rptq/Interpreter/MatrixProduct.h"
@@ -28,12 +28,18 @@ LayerQuantizer::LayerQuantizer(const Recipe &recipe, ArrayRef<Matrix> input,
 }
 
 Weight LayerQuantizer::quantize(Matrix weight, Matrix &bias,
-                                RankedTensorType type,
-                                ArrayRef<Matrix> target) const {
-  // At 8 bits, clipping costs more than finer steps gain.
-  bool clips = recipe.clips && getQuantization(type).getBits() < 8;
+                                RankedTensorType type, ArrayRef<Matrix> target,
+                                const Matrix &fisher) const {
+  QuantizedType element = getQuantization(type);
+  auto round = [&]() -> Weight {
+    if (!element)
+      return {type, std::move(weight)};
+    // At 8 bits, clipping costs more than finer steps gain.
+    return roundWeight(std::exchange(weight, {}), type, inverseFactor,
+                       recipe.clips && element.getBits() < 8, fisher);
+  };
   if (!calibration || !recipe.corrects)
-    return roundWeight(weight, type, inverseFactor, clips);
+    return round();
 
   // For now the bias is the mean that the output should have.
   if (target.empty()) {
@@ -44,8 +50,7 @@ Weight LayerQuantizer::quantize(Matrix weight, Matrix &bias,
     fitWeight(weight, calibration->input, calibration->hessian, wanted);
     bias = wanted.mean;
   }
-  Weight rounded = roundWeight(weight, type, inverseFactor, clips);
-  weight = {};
+  Weight rounded = round();
   multiply(view(calibration->input.mean),
            view(Weight(rounded).dequantize()).transposed(), view(bias), -1, 1);
   return rounded;

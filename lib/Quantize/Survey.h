@@ -1,0 +1,71 @@
+//===- Survey.h - Which errors the model's output feels -------------------===//
+//
+// A small error `e` in an activation adds about `transpose(e) * G * e / 2` to
+// the KL divergence, where `G` is the Fisher information there: the mean of
+// `g * transpose(g)` over gradients `g` of the log-likelihood of tokens that
+// the model itself would draw. A survey runs the float model forward and
+// backward on a few samples, one block at a time, and sums those.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RPTQ_LIB_QUANTIZE_SURVEY_H
+#define RPTQ_LIB_QUANTIZE_SURVEY_H
+
+#include "Layers.h"
+#include "rptq/Quantize/Calibration.h"
+#include "rptq/Quantize/Journal.h"
+#include "rptq/Support/Progress.h"
+
+namespace mlir::rptq {
+
+/// Gradients and moments settle on far fewer tokens than Hessians do.
+inline constexpr int64_t kSurveySamples = 8;
+
+/// The square blocks on the diagonal of a matrix, one below the other. The last
+/// may have fewer rows, and then uses as few columns.
+using DiagonalBlocks = Matrix;
+
+/// The sums that a survey keeps of an op's result.
+enum class Finding : uint8_t {
+  /// `G`, as `DiagonalBlocks`, of a linear layer or of RoPE. Its blocks are
+  /// heads where attention reads it.
+  Fisher,
+  /// Of a key or value, with each token's head counted by the square of its
+  /// gradient: the sums of `x * transpose(x)`, as `DiagonalBlocks`, where `x`
+  /// is the head with a 1 after it.
+  Scatter,
+  /// Of a linear layer's input: for each sample, a row of means and then one of
+  /// variances.
+  Moments,
+};
+
+/// The tensor that holds a finding.
+std::string getFindingName(Operation *op, Finding finding);
+
+/// The width of the blocks of the `Fisher` of `op`.
+int64_t getFisherWidth(Operation *op);
+
+using Figures = std::vector<double>;
+
+Figures getDiagonal(const DiagonalBlocks &blocks);
+
+/// Of each channel of the result of `op`, over the samples of a survey.
+struct Moments {
+  Moments(Operation *op, const TensorStore &findings);
+
+  Figures mean;
+  Figures variance;
+};
+
+/// Adds the squares of each column of the weight of `op`, with each row counted
+/// by how much its errors are felt.
+void addColumnSizes(LinearOp op, const TensorStore &weights, Figures &sizes);
+
+/// Adds all findings to the results of `journal`, going on from what it has.
+Error survey(const Blocks &blocks, const TensorStore &weights,
+             ArrayRef<Tokens> samples, Journal &journal,
+             const ProgressFn &listener);
+
+} // namespace mlir::rptq
+
+#endif // RPTQ_LIB_QUANTIZE_SURVEY_H

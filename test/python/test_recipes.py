@@ -1,0 +1,148 @@
+"""What each scheme and recipe does to a model."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+import rptq
+from safetensors.numpy import load_file, save_file
+from support import kl, report, tool, write_checkpoint
+
+SAMPLES = np.random.default_rng(0).integers(63, size=(16, 140))
+IDS = np.random.default_rng(1).integers(63, size=140)
+
+
+def quantize(source, folder, *options):
+    length = json.loads((source / "config.json").read_text()).get("max_position_embeddings", 140)
+    np.savetxt(folder / "ids", np.resize(SAMPLES, (len(SAMPLES), length)), fmt="%d")
+    calibration = ["--calibration", folder / "ids", "--samples", len(SAMPLES)]
+    tool("rptq-quantize", source, "-o", folder / "dir", *calibration, *options)
+    return folder / "dir"
+
+
+def error(source, folder, *options):
+    compiled = rptq.compile(quantize(source, folder, *options), folder / "out")
+    return kl(rptq.load(source).logits(IDS), rptq.load(compiled).logits(IDS))
+
+
+@pytest.fixture(scope="module")
+def outliers(tmp_path_factory):
+    """As in OPT, a few channels of each norm are far larger than the rest, or off to one side."""
+
+    def add_outliers(tensors):
+        random = np.random.default_rng(0)
+        for block in ("layers.0.", "layers.1."):
+            readers = {"self_attn_layer_norm": [f"self_attn.{x}_proj" for x in "qkv"]}
+            for norm, layers in (readers | {"final_layer_norm": ["fc1"]}).items():
+                scales = np.where(random.random(128) < 0.1, 40, 1)
+                tensors[f"{block}{norm}.weight"] *= scales
+                tensors[f"{block}{norm}.bias"] *= scales
+                for layer in layers:
+                    tensors[f"{block}{layer}.weight"] /= scales
+
+    folder = tmp_path_factory.mktemp("outliers")
+    return write_checkpoint(folder, heads=2, head_size=64, ffn=256, edit=add_outliers)
+
+
+@pytest.mark.parametrize("recipe", ["best", "smoothquant"])
+@pytest.mark.parametrize(
+    "layout", ["opt", "opt-head-80", "opt-350m", "gpt2", "llama-biases", "qwen2"]
+)
+def test_balancing_keeps_what_a_model_computes(tiny, layout, recipe, tmp_path):
+    scheme = ["--scheme", "w16a16,head:weights=16"]
+    assert error(tiny / layout, tmp_path, "--recipe", recipe, *scheme) < 1e-4
+
+
+def test_clusters_and_reorders_beat_the_baselines(outliers, tmp_path):
+    def measure(recipe, *options):
+        return error(outliers, tmp_path, "--scheme", "w16a8,norms=5", "--recipe", recipe, *options)
+
+    per_tensor, paper = measure("per-tensor"), measure("paper")
+    assert paper < per_tensor / 10
+    assert measure("peg") < per_tensor / 2
+    assert measure("smoothquant") < per_tensor / 2
+    assert measure("paper", "--reorder", "235") > 2 * paper
+    assert measure("paper", "--clusters", "1,4,4,1,32") > per_tensor / 2
+
+
+def test_gptq_beats_plain_rounding(tmp_path):
+    source = write_checkpoint(tmp_path / "float", heads=2, head_size=64, ffn=256)
+    rounded = write_checkpoint(tmp_path / "rounded", heads=2, head_size=64, ffn=256)
+    tensors = load_file(rounded / "model.safetensors")
+    for name, weight in tensors.items():
+        if weight.ndim == 2 and "layers" in name:
+            low, high = weight.min(1, keepdims=True), weight.max(1, keepdims=True)
+            step = (high - low) / 7
+            weight[:] = low + step * np.round((weight - low) / step)
+    save_file(tensors, rounded / "model.safetensors")
+    plain = kl(rptq.load(source).logits(IDS), rptq.load(rounded).logits(IDS))
+
+    # With one cluster, each row has one grid, as above.
+    gptq = error(
+        source, tmp_path, "--scheme", "w3a16", "--recipe", "paper", "--clusters", "1,1,1,1,1"
+    )
+    assert gptq < 0.8 * plain
+    assert error(source, tmp_path, "--scheme", "w3a16") < 0.8 * gptq
+
+
+def test_each_site_has_its_own_clusters_and_switch(checkpoint, tmp_path):
+    options = ["--recipe", "paper", "--clusters", "3,2,5,7,9", "--reorder", "14"]
+    quantized = quantize(checkpoint, tmp_path, *options)
+    clusters = {each["name"]: each["clusters"] for each in report("inspect", quantized)["tensors"]}
+    names = ["query.input", "attention.key", "attention.value", "fc1.input", "fc2.input"]
+    assert [clusters[f"blocks.1.{name}"] for name in names] == [3, 2 * 2, 2 * 5, 7, 9]
+    ir = (quantized / "model.mlir").read_text()
+    norms = re.findall(r"(%\d+) = rptq.layer_norm", ir)
+    assert re.findall(r"rptq.reorder (%\d+)", ir) == norms[:-1]
+
+
+def test_widths_by_kind_and_layer(checkpoint, tmp_path):
+    scheme = "w4a8,keys=3,blocks.1.*:values=5,*.fc?:weights=6,blocks.0.fc2:activations=4"
+    found = report("inspect", quantize(checkpoint, tmp_path, "--scheme", scheme))
+    bits = {each["name"].removeprefix("blocks."): each["bits"] for each in found["tensors"]}
+    expected = {"0.attention.key": 3, "0.attention.value": 8, "1.attention.value": 5}
+    expected |= {"1.fc1.weight": 6, "0.fc2.weight": 6, "0.fc2.input": 4, "1.fc2.input": 8}
+    assert {name: bits[name] for name in expected} == expected
+
+
+def test_bits_go_where_they_are_felt(tmp_path):
+    def mute_the_first_ffn(tensors):
+        tensors["layers.0.fc2.weight"] /= 100
+
+    source = write_checkpoint(
+        tmp_path / "float", heads=2, head_size=64, ffn=256, edit=mute_the_first_ffn
+    )
+    uniform = error(source, tmp_path, "--scheme", "w4a8,blocks.*:weights=4")
+    assert report("inspect", tmp_path / "out")["block_weight_bits"] == 4 + 24 / 128
+    assert error(source, tmp_path) < 0.7 * uniform
+    found = report("inspect", tmp_path / "out")
+    bits = {each["name"]: each["bits"] for each in found["tensors"]}
+    assert bits["blocks.0.fc1.weight"] == bits["blocks.0.fc2.weight"] == 3
+    assert 4.3 < found["block_weight_bits"] <= 4.4
+
+
+@pytest.mark.parametrize("recipe", ["best", "paper"])
+@pytest.mark.parametrize(
+    ("scheme", "weights", "cache"), [("w4a16", 4, 16), ("w4a4", 4, 4), ("w3a3kv", 3, 3)]
+)
+def test_true_bits_are_those_of_the_files(recipe, scheme, weights, cache, tmp_path):
+    source = write_checkpoint(tmp_path / "float", heads=4, head_size=64, ffn=512, vocabulary=64)
+    quantized = rptq.quantize(source, tmp_path / "dir", recipe=recipe, scheme=scheme, samples=1)
+    compiled = rptq.compile(quantized, tmp_path / "out")
+    found = report("inspect", compiled)
+
+    def count_bytes(kind):
+        chosen = [each for each in found["tensors"] if each["kind"] == kind]
+        return sum(np.prod(each["shape"]) * each["true_bits"] / 8 for each in chosen)
+
+    assert count_bytes("weight") == pytest.approx(
+        (compiled / "weights.bin").stat().st_size, rel=0.002
+    )
+    assert (
+        64 * count_bytes("cache")
+        == json.loads((compiled / "manifest.json").read_text())["pageBytes"]
+    )
+    assert found["cache_bits"] == cache + 0.5
+    if recipe == "best":
+        assert weights < found["block_weight_bits"] <= weights + 0.4
