@@ -2,6 +2,7 @@
 
 #include "Allotment.h"
 
+#include "Balance.h"
 #include "Sites.h"
 #include "Survey.h"
 
@@ -14,60 +15,39 @@ static constexpr double kExtraBits = 0.4;
 static constexpr double kClusterBits = 24;
 
 namespace {
-struct Claim {
-  /// Each bit halves the step, which takes away three quarters of the harm.
-  double getGain() const {
-    return std::ldexp(harm, -2 * static_cast<int>(bits)) / size;
+/// Bits that some tensors share.
+class Budget {
+public:
+  /// A tensor of `size` numbers brings `bits` for each, and will get from
+  /// `least` to two more than that.
+  void add(Operation *layer, double size, double harm, unsigned bits,
+           unsigned least) {
+    claims.push_back({layer, size, harm, least, std::min(bits + 2, 8U)});
+    spare += (bits - least) * size;
   }
+  void addSpare(double bits) { spare += bits; }
+  void spend(DenseMap<Operation *, unsigned> &widths);
 
-  Operation *layer;
-  double size;
-  double harm;
-  unsigned bits;
-  unsigned mostBits;
+private:
+  struct Claim {
+    /// Each bit halves the step, which takes away three quarters of the harm.
+    double getGain() const {
+      return std::ldexp(harm, -2 * static_cast<int>(bits)) / size;
+    }
+
+    Operation *layer;
+    double size;
+    double harm;
+    unsigned bits;
+    unsigned mostBits;
+  };
+
+  std::vector<Claim> claims;
+  double spare = 0;
 };
 } // namespace
 
-/// The KL divergence that rounding the weights of `op` adds, up to a factor
-/// that depends on their width alone, once its columns are balanced.
-static double estimateHarm(LinearOp op, const TensorStore &weights) {
-  Figures variance = Moments(op.getInput().getDefiningOp(), weights).variance;
-  Figures sizes(variance.size());
-  addColumnSizes(op, weights, sizes);
-  double sum = 0;
-  for (auto [spread, size] : llvm::zip_equal(variance, sizes))
-    sum += std::sqrt(spread * size);
-  return sum * sum;
-}
-
-DenseMap<Operation *, unsigned>
-rptq::allotBits(Block &body, const Scheme &scheme, const TensorStore &weights) {
-  std::vector<Claim> claims;
-  DenseMap<Value, size_t> clusters;
-  double spare = 0;
-  for (LinearOp op : body.getOps<LinearOp>()) {
-    // Layers that share an input take the first one's clusters.
-    clusters.try_emplace(op.getInput(), cutInput(op, scheme).size());
-    unsigned bits = scheme.getBits(Role::Weights, op);
-    if (isHead(op) || bits >= 8 || scheme.getNamedWeightBits(op))
-      continue;
-    RankedTensorType type = op.getWeight().getType();
-    auto size = static_cast<double>(type.getNumElements());
-    // Two bits do far more harm than the estimate says.
-    unsigned least = bits > 3 ? bits - 1 : bits;
-    bool isSurveyed = weights.contains(getFindingName(op, Finding::Fisher));
-    claims.push_back({op, size, isSurveyed ? estimateHarm(op, weights) : size,
-                      least, std::min(bits + 2, 8U)});
-    spare += (bits - least) * size;
-    // A layer too narrow for one cluster to fit the budget does not pay for it.
-    if (auto columns = static_cast<double>(type.getDimSize(1));
-        kExtraBits * columns >= kClusterBits)
-      spare += size *
-               (kExtraBits - kClusterBits *
-                                 static_cast<double>(clusters[op.getInput()]) /
-                                 columns);
-  }
-
+void Budget::spend(DenseMap<Operation *, unsigned> &widths) {
   while (true) {
     Claim *best = nullptr;
     for (Claim &claim : claims)
@@ -79,8 +59,65 @@ rptq::allotBits(Block &body, const Scheme &scheme, const TensorStore &weights) {
     ++best->bits;
     spare -= best->size;
   }
-  DenseMap<Operation *, unsigned> widths;
   for (const Claim &claim : claims)
     widths[claim.layer] = claim.bits;
+}
+
+static bool isOpen(Role role, Operation *op, const Scheme &scheme) {
+  return !isHead(op) && scheme.getBits(role, op) < 8 &&
+         !scheme.getNamedBits(role, op);
+}
+
+static bool isSurveyed(Operation *op, const TensorStore &weights) {
+  return weights.contains(getFindingName(op, Finding::Fisher));
+}
+
+static Budget getWeightBudget(Block &body, const Scheme &scheme,
+                              const TensorStore &weights) {
+  Budget budget;
+  DenseMap<Value, double> clusters;
+  for (LinearOp op : body.getOps<LinearOp>()) {
+    // Layers that share an input take the first one's clusters.
+    clusters.try_emplace(op.getInput(), cutInput(op, scheme).size());
+    if (!isOpen(Role::Weights, op, scheme))
+      continue;
+    auto rows = static_cast<double>(getNumChannels(op.getType()));
+    auto columns = static_cast<double>(getNumChannels(op.getInput().getType()));
+    double size = rows * columns;
+    unsigned bits = scheme.getBits(Role::Weights, op);
+    // At two bits a zero point is too coarse for the estimate to hold.
+    budget.add(op, size,
+               isSurveyed(op, weights) ? estimateWeightHarm(op, weights) : size,
+               bits, bits > 3 ? bits - 1 : bits);
+    // A row too short to pay for even one scale is left out of the account.
+    if (kExtraBits * columns >= kClusterBits)
+      budget.addSpare(kExtraBits * size -
+                      kClusterBits * rows * clusters[op.getInput()]);
+  }
+  return budget;
+}
+
+static Budget getKeyBudget(Block &body, const Scheme &scheme,
+                           const TensorStore &weights) {
+  Budget budget;
+  for (AttentionOp op : body.getOps<AttentionOp>()) {
+    if (!isOpen(Role::Keys, op, scheme))
+      continue;
+    auto size = static_cast<double>(getNumChannels(op.getKey().getType()));
+    unsigned bits = scheme.getBits(Role::Keys, op);
+    budget.add(op, size,
+               isSurveyed(op.getKey().getDefiningOp(), weights)
+                   ? estimateKeyHarm(op, weights)
+                   : size,
+               bits, std::max(bits - 1, 2U));
+  }
+  return budget;
+}
+
+DenseMap<Operation *, unsigned>
+rptq::allotBits(Block &body, const Scheme &scheme, const TensorStore &weights) {
+  DenseMap<Operation *, unsigned> widths;
+  getWeightBudget(body, scheme, weights).spend(widths);
+  getKeyBudget(body, scheme, weights).spend(widths);
   return widths;
 }

@@ -8,10 +8,13 @@
 
 namespace mlir::rptq {
 
-/// Gives a width to the weights of each layer in a block that the scheme does
-/// not name. Together, and with their scales, they stay within 0.4 bits of what
-/// the scheme asks. `weights` has the findings of a survey; without them, all
-/// layers count as equally sensitive, which gives about the same size.
+/// Widths for the weights of the blocks' linear layers and for the keys of
+/// their attentions, where the scheme asks for fewer than 8 bits and does not
+/// name the layer. Keys average what it asks, and weights with their scales at
+/// most 0.4 bits more.
+///
+/// `weights` has the findings of a survey. Without them, all layers count as
+/// equally sensitive, which gives about the same size.
 DenseMap<Operation *, unsigned> allotBits(Block &body, const Scheme &scheme,
                                           const TensorStore &weights);
 

@@ -3,6 +3,7 @@
 #include "Balance.h"
 
 #include "Basis.h"
+#include "Findings.h"
 #include "Statistics.h"
 
 using namespace mlir;
@@ -12,9 +13,6 @@ namespace {
 struct Editor {
   Matrix load(Value parameter) const {
     return weights.at(getParameterName(parameter)).loadFloats();
-  }
-  Matrix load(Operation *op, Finding finding) const {
-    return weights.at(getFindingName(op, finding)).loadFloats();
   }
 
   void edit(const std::string &name,
@@ -68,29 +66,6 @@ struct Editor {
   }
 
   TensorStore &weights;
-};
-
-/// Of a key or value, with each token counted by how much its errors are felt.
-/// The first token often draws most of the attention, and so ends up near zero,
-/// where a scale of its own makes its error small.
-struct HeadMoments {
-  HeadMoments(Value value, const Editor &editor)
-      : fisher(editor.load(value.getDefiningOp(), Finding::Fisher)),
-        mean(fisher.rows()), spread(fisher) {
-    Matrix scatter = editor.load(value.getDefiningOp(), Finding::Scatter);
-    int64_t size = spread.columns();
-    for (int64_t i = 0; i < spread.rows(); ++i) {
-      ArrayRef<float> row = scatter.row(i + i / size);
-      ArrayRef<float> sums = scatter.row((i / size + 1) * (size + 1) - 1);
-      mean[i] = sums.back() > 0 ? row.back() / sums.back() : 0;
-      for (int64_t j = 0; j < size; ++j)
-        spread(i, j) = static_cast<float>(row[j] - mean[i] * sums[j]);
-    }
-  }
-
-  DiagonalBlocks fisher;
-  Figures mean;
-  DiagonalBlocks spread;
 };
 } // namespace
 
@@ -173,15 +148,20 @@ static Basis findPairScales(const HeadMoments &key) {
                            key.spread.columns());
 }
 
+static Basis findKeyBasis(AttentionOp op, const HeadMoments &key) {
+  return op.getKey().getDefiningOp<RopeOp>()
+             ? findPairScales(key)
+             : Basis::findBest(key.spread, key.fisher);
+}
+
 static void balanceScores(AttentionOp op, const Editor &editor) {
   auto rope = op.getKey().getDefiningOp<RopeOp>();
   auto getLinear = [&](Value value) {
     return (rope ? value.getDefiningOp<RopeOp>().getInput() : value)
         .getDefiningOp<LinearOp>();
   };
-  HeadMoments key(op.getKey(), editor);
-  Basis basis =
-      rope ? findPairScales(key) : Basis::findBest(key.spread, key.fisher);
+  HeadMoments key(op.getKey(), editor.weights);
+  Basis basis = findKeyBasis(op, key);
 
   // K's mean adds the same to every score, which softmax ignores.
   editor.combine(rope ? rope.getBias() : getLinear(op.getKey()).getBias(),
@@ -196,7 +176,7 @@ static void balanceScores(AttentionOp op, const Editor &editor) {
 static void balanceValues(AttentionOp op, const Editor &editor) {
   auto producer = op.getValue().getDefiningOp<LinearOp>();
   auto output = cast<LinearOp>(*op->user_begin());
-  HeadMoments value(producer, editor);
+  HeadMoments value(producer, editor.weights);
 
   // Probabilities sum to one, so V's mean passes through attention unchanged.
   editor.combine(producer.getBias(), value.mean, std::minus());
@@ -224,6 +204,28 @@ void rptq::balance(Operation *op, TensorStore &weights) {
   } else if (activation && activation.getKind() == Activation::Relu) {
     balanceHidden(op, activation.getInput(), editor);
   }
+}
+
+double rptq::estimateWeightHarm(LinearOp op, const TensorStore &weights) {
+  Figures variance = Moments(op.getInput().getDefiningOp(), weights).variance;
+  Figures sizes(variance.size());
+  addColumnSizes(op, weights, sizes);
+  double sum = 0;
+  for (auto [spread, size] : llvm::zip_equal(variance, sizes))
+    sum += std::sqrt(spread * size);
+  return sum * sum;
+}
+
+double rptq::estimateKeyHarm(AttentionOp op, const TensorStore &weights) {
+  HeadMoments key(op.getKey(), weights);
+  Basis basis = findKeyBasis(op, key);
+  Figures sizes = getDiagonal(basis.getDual().convertFisher(key.spread));
+  Figures felt = getDiagonal(basis.convertFisher(key.fisher));
+  double harm = 0;
+  for (size_t first = 0; first < felt.size(); first += op.getHeadSize())
+    harm += llvm::sum_of(ArrayRef(sizes).slice(first, op.getHeadSize())) *
+            llvm::sum_of(ArrayRef(felt).slice(first, op.getHeadSize()));
+  return harm;
 }
 
 static void widenToColumns(const Matrix &rows, Figures &ranges) {

@@ -19,6 +19,11 @@ namespace mlir::rptq {
 /// a bias of its own. It edits the weights of the op's block alone.
 void balance(Operation *op, TensorStore &weights);
 
+/// The KL divergence that rounding will add once `op` is balanced, up to a
+/// factor that depends on the width alone. It must not be balanced yet.
+double estimateWeightHarm(LinearOp op, const TensorStore &weights);
+double estimateKeyHarm(AttentionOp op, const TensorStore &weights);
+
 /// SmoothQuant (Xiao et al. 2023): gives each channel of the norm, whose
 /// results are `samples`, the same range as the columns that read it.
 void smooth(LayerNormOp op, ArrayRef<Matrix> samples, TensorStore &weights);

@@ -5,6 +5,7 @@ add_rptq_library(RPTQQuantize
   Calibration.cpp
   Clustering.cpp
   Estimate.cpp
+  Findings.cpp
   GPTQ.cpp
   Hessian.cpp
   Journal.cpp

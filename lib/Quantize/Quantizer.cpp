@@ -103,7 +103,7 @@ Error Quantizer::buildSite(Value source, Site site, const SitePlan &plan) {
 
 Error Quantizer::buildAttention(AttentionOp op) {
   std::array bits = {scheme.getBits(Role::Activations, op),
-                     scheme.getBits(Role::Keys, op),
+                     allotted.lookup_or(op, scheme.getBits(Role::Keys, op)),
                      scheme.getBits(Role::Values, op)};
   // Attention is in integers throughout, or not at all.
   bool cachesFloats = std::max(bits[1], bits[2]) == kFloatBits;
@@ -167,9 +167,10 @@ unsigned Quantizer::getWeightBits(Operation *op) const {
   if (allotted.contains(op))
     return allotted.at(op);
   unsigned bits = scheme.getBits(Role::Weights, op);
-  if ((!isHead(op) && !isa<EmbeddingOp>(op)) || scheme.getNamedWeightBits(op))
+  if (!isHead(op) && !isa<EmbeddingOp>(op))
     return bits;
-  return std::max(recipe.headBits, std::min(bits, 8U));
+  return scheme.getNamedBits(Role::Weights, op)
+      .value_or(std::max(recipe.headBits, std::min(bits, 8U)));
 }
 
 /// Replaces the parameters of `op` by those of `type`.

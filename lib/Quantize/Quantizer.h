@@ -52,6 +52,7 @@ private:
   const Recipe &recipe;
   OpBuilder builder;
   SitePlanner planner;
+  /// The width of a linear layer's weights, or of an attention's keys.
   DenseMap<Operation *, unsigned> allotted;
   struct Prepared {
     Value value;

@@ -109,9 +109,10 @@ unsigned Scheme::getBits(Role role, Operation *layer) const {
       ->bits;
 }
 
-std::optional<unsigned> Scheme::getNamedWeightBits(Operation *layer) const {
+std::optional<unsigned> Scheme::getNamedBits(Role role,
+                                             Operation *layer) const {
   for (const Change &change : llvm::reverse(changes))
-    if (!change.layers.empty() && change.appliesTo(Role::Weights, layer))
+    if (!change.layers.empty() && change.appliesTo(role, layer))
       return change.bits;
   return std::nullopt;
 }

@@ -29,36 +29,6 @@ int64_t rptq::getFisherWidth(Operation *op) {
                                 llvm::divideCeilSigned(channels, kWidest));
 }
 
-Figures rptq::getDiagonal(const DiagonalBlocks &blocks) {
-  Figures diagonal(blocks.rows());
-  for (int64_t i = 0; i < blocks.rows(); ++i)
-    diagonal[i] = blocks(i, i % blocks.columns());
-  return diagonal;
-}
-
-Moments::Moments(Operation *op, const TensorStore &findings) {
-  Matrix pairs = findings.at(getFindingName(op, Finding::Moments)).loadFloats();
-  mean = variance = Figures(pairs.columns());
-  double share = 2.0 / static_cast<double>(pairs.rows());
-  for (int64_t j = 0; j < pairs.columns(); ++j) {
-    for (int64_t i = 0; i < pairs.rows(); i += 2)
-      mean[j] += share * pairs(i, j);
-    for (int64_t i = 0; i < pairs.rows(); i += 2)
-      variance[j] +=
-          share * (pairs(i + 1, j) + std::pow(pairs(i, j) - mean[j], 2));
-  }
-}
-
-void rptq::addColumnSizes(LinearOp op, const TensorStore &weights,
-                          Figures &sizes) {
-  Matrix weight = weights.at(getParameterName(op.getWeight())).loadFloats();
-  Figures felt =
-      getDiagonal(weights.at(getFindingName(op, Finding::Fisher)).loadFloats());
-  for (int64_t i = 0; i < weight.rows(); ++i)
-    for (int64_t j = 0; j < weight.columns(); ++j)
-      sizes[j] += felt[i] * weight(i, j) * weight(i, j);
-}
-
 /// Replaces logits by a random vector whose covariance is their Fisher
 /// information. A drawn token's gradient has the same, with more variance.
 static void drawLogitGradient(MutableArrayRef<float> logits, uint64_t seed) {

@@ -45,22 +45,6 @@ std::string getFindingName(Operation *op, Finding finding);
 /// The width of the blocks of the `Fisher` of `op`.
 int64_t getFisherWidth(Operation *op);
 
-using Figures = std::vector<double>;
-
-Figures getDiagonal(const DiagonalBlocks &blocks);
-
-/// Of each channel of the result of `op`, over the samples of a survey.
-struct Moments {
-  Moments(Operation *op, const TensorStore &findings);
-
-  Figures mean;
-  Figures variance;
-};
-
-/// Adds the squares of each column of the weight of `op`, with each row counted
-/// by how much its errors are felt.
-void addColumnSizes(LinearOp op, const TensorStore &weights, Figures &sizes);
-
 /// Adds all findings to the results of `journal`, going on from what it has.
 Error survey(const Blocks &blocks, const TensorStore &weights,
              ArrayRef<Tokens> samples, Journal &journal,

@@ -12,6 +12,7 @@ _WEIGHT_CLUSTER_BITS = 24
 _ROW_CLUSTER_BITS = 64
 # A token's key and value have two floats between them.
 _HEAD_BITS = 32
+_FIRST_COLUMNS = ("name", "kind", "shape", "bits")
 
 
 def describe(folder: StrPath) -> dict[str, Any]:
@@ -20,7 +21,10 @@ def describe(folder: StrPath) -> dict[str, Any]:
         raise Error(f"{source.path} is not a quantized or compiled model")
     manifest = read_manifest(source.path)
     try:
-        tensors = [tensor | {"true_bits": _true_bits(tensor)} for tensor in manifest["tensors"]]
+        tensors = [
+            {key: each[key] for key in _FIRST_COLUMNS} | {"true_bits": _true_bits(each)} | each
+            for each in manifest["tensors"]
+        ]
         report = {
             "format": manifest["format"],
             "version": manifest["version"],

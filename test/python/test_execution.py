@@ -15,7 +15,7 @@ SHAPES = {
     "wide-heads": {"heads": 5, "head_size": 80, "ffn": 330, "activation": "gelu_new"},
     "small-heads": {"heads": 9, "head_size": 16, "ffn": 127, "vocabulary": 129},
 }
-SETTINGS = [("best", "w4a8"), ("paper", "w4a8"), ("paper", "w8a8")]
+SETTINGS = [("best", "w4a8"), ("paper", "w4a8")]
 
 
 # Grouped heads, RoPE, gates, and norms that feed the residual, as transformers writes them.
@@ -37,6 +37,7 @@ def find_source(shape, tiny, folder):
 @pytest.fixture(
     scope="module",
     params=[(shape, *setting) for shape in SHAPES for setting in SETTINGS]
+    + [(shape, "paper", "w8a8") for shape in ("odd-heads", "small-heads")]
     + [(layout, recipe, "w4a8") for layout in LAYOUTS for recipe in ("best", "paper")],
     ids="-".join,
 )

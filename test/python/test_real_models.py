@@ -45,7 +45,7 @@ def test_float_perplexity():
 def test_best(tmp_path):
     compiled = rptq.compile(quantize(tmp_path / "dir", "best"), tmp_path / "out")
     assert sum(file.stat().st_size for file in compiled.iterdir()) <= 91e6
-    assert evaluate(compiled, "--against", GPT2)["kl"] <= 0.05
+    assert evaluate(compiled, "--against", GPT2)["kl"] <= 0.032
 
 
 @needs_data
@@ -137,7 +137,8 @@ def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(tmp_path):
 def test_smollm2(tmp_path):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     compiled = rptq.compile(quantize(tmp_path / "dir", "best", name), tmp_path / "out")
-    assert evaluate(compiled, "--against", name)["kl"] <= 0.10
+    assert sum(file.stat().st_size for file in compiled.iterdir()) <= 92e6
+    assert evaluate(compiled, "--against", name)["kl"] <= 0.060
     questions = "What is the capital of France?\nAnd of Italy?\n"
     answers = tool("rptq", "chat", compiled, "--max-tokens", 40, input=questions).stdout
     assert re.search("Paris.*Rome", answers, re.DOTALL)

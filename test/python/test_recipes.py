@@ -98,7 +98,7 @@ def test_each_site_has_its_own_clusters_and_switch(checkpoint, tmp_path):
 
 
 def test_widths_by_kind_and_layer(checkpoint, tmp_path):
-    scheme = "w4a8,keys=3,blocks.1.*:values=5,*.fc?:weights=6,blocks.0.fc2:activations=4"
+    scheme = "w4a8,blocks.*:keys=3,blocks.1.*:values=5,*.fc?:weights=6,blocks.0.fc2:activations=4"
     found = report("inspect", quantize(checkpoint, tmp_path, "--scheme", scheme))
     bits = {each["name"].removeprefix("blocks."): each["bits"] for each in found["tensors"]}
     expected = {"0.attention.key": 3, "0.attention.value": 8, "1.attention.value": 5}
@@ -120,6 +120,19 @@ def test_bits_go_where_they_are_felt(tmp_path):
     bits = {each["name"]: each["bits"] for each in found["tensors"]}
     assert bits["blocks.0.fc1.weight"] == bits["blocks.0.fc2.weight"] == 3
     assert 4.3 < found["block_weight_bits"] <= 4.4
+
+
+def test_keys_trade_bits_between_blocks(tmp_path):
+    def mute_the_first_attention(tensors):
+        tensors["layers.0.self_attn.out_proj.weight"] /= 100
+
+    source = write_checkpoint(
+        tmp_path / "float", heads=2, head_size=64, edit=mute_the_first_attention
+    )
+    uniform = error(source, tmp_path, "--scheme", "w8a8,blocks.*:keys=3")
+    assert error(source, tmp_path, "--scheme", "w8a8,keys=3") < uniform / 2
+    tensors = report("inspect", tmp_path / "out")["tensors"]
+    assert [each["bits"] for each in tensors if each["kind"] == "cache"] == [2, 8, 4, 8]
 
 
 @pytest.mark.parametrize("recipe", ["best", "paper"])

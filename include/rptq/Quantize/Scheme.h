@@ -33,8 +33,8 @@ public:
 
   /// The width of an operand of `layer`.
   unsigned getBits(Role role, Operation *layer) const;
-  /// The width that a change gives to the weights of `layer` by its name.
-  std::optional<unsigned> getNamedWeightBits(Operation *layer) const;
+  /// The same, if a change gives it by the name of `layer`.
+  std::optional<unsigned> getNamedBits(Role role, Operation *layer) const;
 
   std::string text;
 

@@ -1,0 +1,40 @@
+//===- Findings.h - What a survey says of a tensor ------------------------===//
+
+#ifndef RPTQ_LIB_QUANTIZE_FINDINGS_H
+#define RPTQ_LIB_QUANTIZE_FINDINGS_H
+
+#include "Survey.h"
+
+namespace mlir::rptq {
+
+using Figures = std::vector<double>;
+
+Figures getDiagonal(const DiagonalBlocks &blocks);
+
+/// Of each channel of the result of `op`, over the samples of a survey.
+struct Moments {
+  Moments(Operation *op, const TensorStore &findings);
+
+  Figures mean;
+  Figures variance;
+};
+
+/// Of a key or value, with each token counted by how much its errors are felt.
+/// The first token often draws most of the attention, and so ends up near zero,
+/// where a scale of its own makes its error small.
+struct HeadMoments {
+  HeadMoments(Value value, const TensorStore &findings);
+
+  DiagonalBlocks fisher;
+  Figures mean;
+  /// The covariance.
+  DiagonalBlocks spread;
+};
+
+/// Adds the squares of each column of the weight of `op`, with each row counted
+/// by how much its errors are felt.
+void addColumnSizes(LinearOp op, const TensorStore &weights, Figures &sizes);
+
+} // namespace mlir::rptq
+
+#endif // RPTQ_LIB_QUANTIZE_FINDINGS_H
