@@ -35,9 +35,10 @@ static Json toJson(const rptq_runtime::Manifest &manifest) {
   Json json = manifest;
   json["format"] = rptq_runtime::kCompiledFormat;
   json["version"] = rptq_runtime::kCompiledVersion;
-  // These turn the sizes of a page and of a step into those of a run.
+  // These turn the manifest's sizes into those of a run.
   json["pageTokens"] = rptq_runtime::kPageTokens;
   json["stepRows"] = rptq_runtime::kMaxStepRows;
+  json["hugePage"] = rptq_runtime::kHugePage;
   return json;
 }
 

@@ -38,20 +38,21 @@ def measure(manifest: dict[str, Any], *, batch: int, length: int | None) -> dict
     try:
         shape, half = manifest["shape"], manifest["float16"]
         length = length or shape["contextLength"]
-        pages = batch * math.ceil(length / manifest["pageTokens"])
-        rows = min(batch * length, manifest["stepRows"])
+        cache = batch * math.ceil(length / manifest["pageTokens"]) * manifest["pageBytes"]
         logits = batch * shape["outputWidth"]
+        weights, tables, step = (manifest[f"{x}Bytes"] for x in ("weight", "table", "activation"))
+        # Each space fills whole huge pages, and the threads' scratch takes one more.
+        huge = manifest["hugePage"]
+        overhead = huge + sum(-size % huge for size in (weights, tables, step, cache))
         parts = {
-            "weights": (manifest["weightBytes"] + manifest["tableBytes"], half["weights"]),
-            "cache": (pages * manifest["pageBytes"], batch * length * half["token"]),
-            "activations": (
-                rows * manifest["activationBytes"] // manifest["stepRows"] + 4 * logits,
-                rows * half["row"] + 2 * logits,
-            ),
+            "weights": (weights + tables, half["weights"]),
+            "cache": (cache, batch * length * half["token"]),
+            "activations": (step + 4 * logits, manifest["stepRows"] * half["row"] + 2 * logits),
+            "overhead": (overhead, overhead),
         }
         method = manifest.get("quantization", {})
         is_past = length > shape["contextLength"]
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, ZeroDivisionError) as error:
         raise Error(f"the model's manifest is malformed: {error!r}") from error
     parts["total"] = (sum(own for own, _ in parts.values()), sum(f for _, f in parts.values()))
     return {

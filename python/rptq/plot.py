@@ -28,24 +28,22 @@ class _Axis:
 
     @staticmethod
     def cover(values: Iterable[float], start: int, end: int, is_log: bool) -> "_Axis":
-        scaled = [math.log2(value) if is_log else value for value in values]
-        low, high = min(scaled if is_log else [0, *scaled]), max(scaled if is_log else [0, *scaled])
+        # A linear axis reaches zero, and a logarithmic one has powers of two for ticks.
+        scaled = list(map(math.log2, values)) if is_log else [0, *values]
+        low, high = min(scaled), max(scaled)
         rough = (high - low) / 5 or 1
-        unit = 10 ** math.floor(math.log10(rough))
-        step = (
-            math.ceil(rough)
-            if is_log
-            else unit * next(n for n in (1, 2, 5, 10) if n >= rough / unit)
-        )
+        unit = 10.0 ** math.floor(math.log10(rough))
+        round_step = next((n * unit for n in (1, 2, 5) if n * unit >= rough), 10 * unit)
+        step = float(math.ceil(rough)) if is_log else round_step
         first = math.floor(low / step)
-        ticks = [n * step for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
+        last = max(math.ceil(high / step), first + 1)
+        ticks = [n * step for n in range(first, last + 1)]
         return _Axis([2**tick for tick in ticks] if is_log else ticks, start, end, is_log)
 
     def __call__(self, value: float) -> int:
-        own, low, high = map(
-            math.log2 if self.is_log else float, (value, self.ticks[0], self.ticks[-1])
-        )
-        return round(self.start + (self.end - self.start) * (own - low) / (high - low))
+        scale = math.log2 if self.is_log else float
+        low, high = scale(self.ticks[0]), scale(self.ticks[-1])
+        return round(self.start + (self.end - self.start) * (scale(value) - low) / (high - low))
 
 
 def chart(

@@ -38,6 +38,8 @@ def test_memory_of_a_config_is_that_of_the_compiled_model(recipe, scheme, tmp_pa
     assert expected["weights"]["bytes"] == sum(file.stat().st_size for file in files)
     assert expected["cache"]["bytes"] == 9 * 2 * manifest["pageBytes"]
     assert expected["activations"]["bytes"] == manifest["activationBytes"] + 9 * 70 * 4
+    # Besides the logits: a huge page for each of four spaces, and one for scratch.
+    assert expected["total"]["bytes"] == 9 * 70 * 4 + 5 * 2**21
 
 
 def test_memory_of_opt_175b(tmp_path):

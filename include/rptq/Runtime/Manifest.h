@@ -23,6 +23,9 @@ inline constexpr const char *kWeightsFile = "weights.bin";
 inline constexpr int64_t kMaxStepRows = 512;
 /// The tokens in one page of the KV cache.
 inline constexpr int64_t kPageTokens = 64;
+/// Each space is a whole number of these, which is what Linux needs to align a
+/// mapping to huge pages.
+inline constexpr int64_t kHugePage = int64_t{2} << 20;
 
 /// Computes one task: one `part` of the columns, for some of the step's rows.
 /// Tasks of one launch may run at once, each with its own `scratch`.

@@ -3,13 +3,11 @@
 #include "Memory.h"
 
 #include "rptq/Runtime/Engine.h"
+#include "rptq/Runtime/Manifest.h"
 
 #include <sys/mman.h>
 
 using namespace rptq_runtime;
-
-/// Linux aligns a mapping to huge pages if its size is a multiple of one.
-static constexpr size_t kHugePage = size_t{2} << 20;
 
 Region::~Region() {
   if (start)
