@@ -47,7 +47,7 @@ static void rotate(Row row, ArrayRef<float> frequencies, double position) {
   }
 }
 
-static void activate(Activation kind, Row row) {
+static void activateVectors(Activation kind, Row row) {
   switch (kind) {
   case Activation::Relu:
     for (float &x : row)
@@ -70,6 +70,20 @@ static void activate(Activation kind, Row row) {
     }
     return;
   }
+}
+
+/// The scalar exp() for a loop's last elements rounds otherwise than the vector
+/// one. Padding keeps a channel's result the same in any order.
+static void activate(Activation kind, Row row) {
+  constexpr size_t kWidestLoop = 16;
+  size_t whole = llvm::alignDown(row.size(), kWidestLoop);
+  activateVectors(kind, row.take_front(whole));
+  if (whole == row.size())
+    return;
+  std::array<float, kWidestLoop> rest = {};
+  llvm::copy(row.drop_front(whole), rest.begin());
+  activateVectors(kind, rest);
+  std::copy_n(rest.begin(), row.size() - whole, row.begin() + whole);
 }
 
 static void normalize(Row row, ArrayRef<float> weight, ArrayRef<float> bias,

@@ -31,6 +31,8 @@ TARGETS = [
     _target("aarch64", "asimd"),
     "sm_90a",
 ]
+# AVX-512 without VNNI has the products of one of these and the vectors of another.
+DISTINCT_TARGETS = [TARGETS[0], *TARGETS[2:]]
 
 
 def tool(name, *arguments, check=True, **options):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import TARGETS, compile_for, run_on_rows
+from support import DISTINCT_TARGETS, compile_for, run_on_rows
 
 
 def rows_of(element, channels):
@@ -62,7 +62,7 @@ def attention_ir(kinds, heads, size, key_heads):
         "static8 static3 static3",
     ],
 )
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_attention_on_a_packed_cache(target, kinds, tmp_path):
     model = tmp_path / "model.mlir"
     # A rounded probability may fall on the other side of a tie.
@@ -87,7 +87,7 @@ def round_fitted(cluster, bits):
 @pytest.mark.parametrize(
     ("size", "sizes", "bits"), [(2, [2, 4], 2), (8, [24], 3), (64, [64] * 3, 4), (256, [256], 7)]
 )
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_mixing_and_fitted_rounding(target, size, sizes, bits, tmp_path):
     x = rows_of("f32", sum(sizes))
     q = rows_of(element_for(f"fitted{bits}", sizes), sum(sizes))

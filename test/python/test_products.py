@@ -74,8 +74,9 @@ def build_case(random, sizes, outputs, bits, scaling):
 def test_product_is_exact(target, bits, scaling, tmp_path):
     random = np.random.default_rng(bits)
     model = tmp_path / "model.mlir"
-    # The schemes that have names get every case, and other widths every third.
-    for sizes, outputs in CASES if bits in (3, 4, 8) else CASES[2::3]:
+    # Each way of unpacking gets every case once, and the rest get every third.
+    is_whole = (bits, scaling) in [(3, "static"), (4, "static"), (4, "dynamic"), (8, "dynamic")]
+    for sizes, outputs in CASES if is_whole else CASES[2::3]:
         ir, rows, expected = build_case(random, sizes, outputs, bits, scaling)
         model.write_text(ir)
         compile_for(model, tmp_path / "out", target)

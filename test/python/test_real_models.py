@@ -113,14 +113,22 @@ def test_corrupt_orders_are_caught(paper):
     assert "breaks the row constraint" in verify(lines)
 
 
-def test_from_a_hub_name_to_text():
-    prompt = "Monday, Tuesday, Wednesday,"
-    done = tool("rptq", "generate", "distilbert/distilgpt2", prompt, "--max-tokens", 1)
-    assert done.stdout == f"{prompt} Thursday\n"
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """What `generate` prints for a Hub name, and the quantized folder that it leaves."""
+    cache = tmp_path_factory.mktemp("first")
+    arguments = ["distilbert/distilgpt2", "Monday, Tuesday, Wednesday,", "--max-tokens", 1]
+    done = tool("rptq", "generate", *arguments, env=os.environ | {"RPTQ_CACHE": str(cache)})
+    [ir] = cache.glob("*/model.mlir")
+    return done.stdout, ir.parent
 
 
-def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(tmp_path):
-    quantized = rptq.quantize("distilbert/distilgpt2", tmp_path / "dir", samples=2)
+def test_from_a_hub_name_to_text(first_run):
+    assert first_run[0] == "Monday, Tuesday, Wednesday, Thursday\n"
+
+
+def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(first_run, tmp_path):
+    quantized = first_run[1]
 
     def run(target):
         model = rptq.load(compile_for(quantized, tmp_path / target, target))
