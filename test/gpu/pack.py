@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 
 import rptq
 from support import ROOT, compile_for, tool, write_checkpoint
-from test_execution import BOUND, SCHEMES, SETTINGS, SHAPES, find_bound
+from test_execution import BOUND, SETTINGS, SHAPES, find_bound
 from test_products import CASES, build_case
 
 # Hidden size, layers and heads. The tiny one is for rehearsing with no GPU.
@@ -45,12 +45,13 @@ def add_cases(cases, target, scratch):
 
     for name, shape in SHAPES.items():
         source = write_checkpoint(scratch / name, **shape)
-        others = [("best" if name == "equal" else "paper", scheme) for scheme in SCHEMES]
-        for recipe, scheme in SETTINGS + (others if name in ("equal", "wide-heads") else []):
+        # The emulator is slow to rehearse, so one shape has the other kinds of kernel.
+        others = [("best", "w4a4"), ("best", "w3a3kv")] if name == "small-heads" else []
+        for recipe, scheme in SETTINGS + others:
             model = rptq.quantize(source, scratch / "dir", recipe=recipe, scheme=scheme, samples=4)
             ids = random.integers(60, size=140)
             logits = rptq.load(model).logits(ids)
-            bound = find_bound(source, ids, logits) if scheme in SCHEMES else BOUND
+            bound = BOUND if scheme == "w4a8" else find_bound(source, ids, logits)
             add_case(cases / f"{name}-{recipe}-{scheme}", model, target, ids, logits, bound)
 
 

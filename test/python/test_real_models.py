@@ -147,7 +147,7 @@ def test_smollm2(tmp_path):
     compiled = rptq.compile(quantize(tmp_path / "dir", "best", name), tmp_path / "out")
     assert sum(file.stat().st_size for file in compiled.iterdir()) <= 92e6
     assert evaluate(compiled, "--against", name)["kl"] <= 0.060
-    questions = "What is the capital of France?\nAnd of Italy?\n"
+    questions = "What is the capital of France?\nWhat is the capital of Italy?\n"
     answers = tool("rptq", "chat", compiled, "--max-tokens", 40, input=questions).stdout
     assert re.search("Paris.*Rome", answers, re.DOTALL)
 

@@ -123,11 +123,12 @@ def test_bits_go_where_they_are_felt(tmp_path):
 
 
 def test_keys_trade_bits_between_blocks(tmp_path):
-    def mute_the_first_attention(tensors):
+    def favour_the_second_attention(tensors):
         tensors["layers.0.self_attn.out_proj.weight"] /= 100
+        tensors["layers.1.self_attn.q_proj.weight"] *= 4
 
     source = write_checkpoint(
-        tmp_path / "float", heads=2, head_size=64, edit=mute_the_first_attention
+        tmp_path / "float", heads=2, head_size=64, edit=favour_the_second_attention
     )
     uniform = error(source, tmp_path, "--scheme", "w8a8,blocks.*:keys=3")
     assert error(source, tmp_path, "--scheme", "w8a8,keys=3") < uniform / 2

@@ -31,7 +31,9 @@ def test_memory_of_a_config_is_that_of_the_compiled_model(recipe, scheme, tmp_pa
     for model in (source, source / "config.json"):
         found = memory(model, "--recipe", recipe, "--scheme", scheme, *load)
         for name, part in expected.items():
-            assert found[name] == pytest.approx(part, rel=0.02)
+            assert found[name]["bytes"] == pytest.approx(part["bytes"], rel=0.02)
+            if name not in ("overhead", "total"):
+                assert found[name]["float16_bytes"] == part["float16_bytes"]
 
     files = [compiled / "weights.bin", compiled / "tables.bin"]
     manifest = json.loads((compiled / "manifest.json").read_text())
@@ -50,7 +52,10 @@ def test_memory_of_opt_175b(tmp_path):
     assert found["weights"]["float16_bytes"] == pytest.approx(2 * 174.6e9, rel=1e-3)
     assert found["cache"]["float16_bytes"] == 64 * 8192 * 96 * 2 * 12288 * 2
     assert found["cache"]["saving"] == 1 - 3.25 / 16
-    assert found["weights"]["saving"] == pytest.approx(1 - 3.375 / 16, abs=0.002)
+    # Block weights have 3.4 bits, and the tied table 7 and its scales.
+    blocks, table = 96 * 12 * 12288**2, 50272 * 12288
+    expected = (3.4 * blocks + (7 + 24 / 128) * table) / 8
+    assert found["weights"]["bytes"] == pytest.approx(expected, rel=0.003)
 
 
 def find_charts(page):
