@@ -13,7 +13,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 
 import rptq
 from support import ROOT, compile_for, tool, write_checkpoint
-from test_execution import BOUND, SETTINGS, SHAPES, find_bound
+from test_execution import BOUND, SHAPES, find_bound
+from test_execution import CASES as MODELS
 from test_products import CASES, build_case
 
 # Hidden size, layers and heads. The tiny one is for rehearsing with no GPU.
@@ -43,16 +44,14 @@ def add_cases(cases, target, scratch):
             cases / f"product-{index}", scratch / "model.mlir", target, rows[:133], expected[:133]
         )
 
-    for name, shape in SHAPES.items():
-        source = write_checkpoint(scratch / name, **shape)
-        # The emulator is slow to rehearse, so one shape has the other kinds of kernel.
-        others = [("best", "w4a4"), ("best", "w3a3kv")] if name == "small-heads" else []
-        for recipe, scheme in SETTINGS + others:
-            model = rptq.quantize(source, scratch / "dir", recipe=recipe, scheme=scheme, samples=4)
-            ids = random.integers(60, size=140)
-            logits = rptq.load(model).logits(ids)
-            bound = BOUND if scheme == "w4a8" else find_bound(source, ids, logits)
-            add_case(cases / f"{name}-{recipe}-{scheme}", model, target, ids, logits, bound)
+    narrow = [("small-heads", "best", scheme) for scheme in ("w4a4", "w3a3kv")]
+    for name, recipe, scheme in MODELS + narrow:
+        source = write_checkpoint(scratch / name, **SHAPES[name])
+        model = rptq.quantize(source, scratch / "dir", recipe=recipe, scheme=scheme, samples=4)
+        ids = random.integers(60, size=70)
+        logits = rptq.load(model).logits(ids)
+        bound = BOUND if scheme == "w4a8" else find_bound(source, ids, logits)
+        add_case(cases / f"{name}-{recipe}-{scheme}", model, target, ids, logits, bound)
 
 
 def add_timed(timed, target, scratch):

@@ -15,7 +15,9 @@ SHAPES = {
     "wide-heads": {"heads": 5, "head_size": 80, "ffn": 330, "activation": "gelu_new"},
     "small-heads": {"heads": 9, "head_size": 16, "ffn": 127, "vocabulary": 129},
 }
-SETTINGS = [("best", "w4a8"), ("paper", "w4a8")]
+# The paper's clusters are never equal, so that shape would add nothing for it.
+CASES = [(shape, "best", "w4a8") for shape in SHAPES]
+CASES += [(shape, "paper", "w4a8") for shape in SHAPES if shape != "equal"]
 
 
 # Grouped heads, RoPE, gates, and norms that feed the residual, as transformers writes them.
@@ -36,7 +38,7 @@ def find_source(shape, tiny, folder):
 
 @pytest.fixture(
     scope="module",
-    params=[(shape, *setting) for shape in SHAPES for setting in SETTINGS]
+    params=CASES
     + [(shape, "paper", "w8a8") for shape in ("odd-heads", "small-heads")]
     + [(layout, recipe, "w4a8") for layout in LAYOUTS for recipe in ("best", "paper")],
     ids="-".join,
