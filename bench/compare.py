@@ -1,24 +1,32 @@
-"""Times rptq beside OpenVINO and llama.cpp. The first run installs the peers in build/bench."""
+"""Times rptq beside its peers and the machine's limits. The peers are installed in build/bench."""
 
 import argparse
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections import defaultdict
 
+import engine_ctranslate2
 import engine_llama_cpp
 import engine_openvino
 import engine_rptq
 import report
-from engine import Engine, Load, Speed
+from engine import Settings
 from install import BenchError, progress
+from subject import Subject
 
-ENGINES: dict[str, Callable[[argparse.Namespace], list[Engine]]] = {
-    "rptq": lambda args: engine_rptq.prepare(args.model, args.compiled),
-    "openvino": lambda args: engine_openvino.prepare(args.model),
-    "llama.cpp": lambda args: engine_llama_cpp.prepare(args.model),
+PEERS = {
+    "llama.cpp": engine_llama_cpp.prepare,
+    "openvino": engine_openvino.prepare,
+    "ctranslate2": engine_ctranslate2.prepare,
 }
+LOADS = ["prefill", "decode", "deep", "batch"]
+MODELS = [
+    "openai-community/gpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "openai-community/gpt2-medium",
+    "opt-1.3b",
+]
 
 
 def positive(text: str) -> int:
@@ -34,36 +42,40 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--model", default="openai-community/gpt2", help="Hub name of a GPT-2 or Llama model")
-    add("--compiled", type=Path, metavar="OUT", help="time this `rptq compile` output of MODEL")
-    add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="engines to time")
-    add("--prompt", type=positive, default=512, help="tokens to prefill")
-    add("--generate", type=positive, default=128, help="tokens to decode from an empty context")
+    add("--models", nargs="+", default=MODELS, help="Hub names, or OPT shapes such as opt-1.3b")
+    add("--loads", nargs="+", choices=LOADS, default=LOADS, help="the loads to time")
+    add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="the peers to time")
+    add("--scheme", default="w4a8", help="rptq's scheme")
+    add("--avx2", action="store_true", help="hold rptq and llama.cpp to AVX2, and time no others")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="threads to use")
-    add("--rounds", type=positive, default=5, help="times to measure each engine")
-    add("--json", action="store_true", help="print JSON, with every round, instead of a table")
+    add("--rounds", type=positive, default=3, help="times to measure each engine")
+    add("--json", action="store_true", help="print JSON, with every round, instead of tables")
     args = parser.parse_args()
-    if args.compiled and not args.compiled.exists():
-        parser.error(f"--compiled: {args.compiled} does not exist")
+    if args.avx2:
+        args.peers = ["llama.cpp"]
     return args
-
-
-def interleave(engines: Sequence[Engine], load: Load, rounds: int) -> dict[Engine, list[Speed]]:
-    """Engines take turns, so that a slow spell of the machine falls on all of them."""
-    speeds: dict[Engine, list[Speed]] = {engine: [] for engine in engines}
-    for number in range(1, rounds + 1):
-        progress(f"round {number} of {rounds}")
-        for engine in engines:
-            speeds[engine].append(engine.measure(load))
-    return speeds
 
 
 def main() -> None:
     args = parse_arguments()
-    load = Load(args.prompt, args.generate, args.threads)
-    engines = [e for name in ENGINES if name in args.engines for e in ENGINES[name](args)]
-    summary = report.summarize(args.model, load, interleave(engines, load, args.rounds))
-    print(json.dumps(summary, indent=2) if args.json else report.table(summary))
+    settings = Settings(args.threads, args.avx2)
+    results, limits = [], []
+    for name in args.models:
+        subject = Subject(name, list(map(LOADS.index, args.loads)))
+        compiled = engine_rptq.compile_afresh(subject, settings, args.scheme)
+        engines = [engine_rptq.as_engine(compiled, settings)]
+        engines += [engine for peer in args.peers for engine in PEERS[peer](subject, settings)]
+        # Engines take turns, so that a slow spell of the machine falls on all of them.
+        rounds = defaultdict(list)
+        for number in range(1, args.rounds + 1):
+            progress(f"{subject.name}: round {number} of {args.rounds}")
+            limits.append(engine_rptq.measure_limits(compiled, settings))
+            for engine in engines:
+                rounds[engine].append(engine.measure(subject.loads()))
+                progress(f"  {engine.name}: {', '.join(f'{x:,.0f}' for x in rounds[engine][-1])}")
+        results.append((subject, rounds))
+    summary = report.summarize(results, limits, settings)
+    print(json.dumps(summary, indent=2) if args.json else report.tables(summary))
 
 
 if __name__ == "__main__":

@@ -1,25 +1,25 @@
 """What the comparison asks of an engine, and what it gets back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-# Fixed by `rptq bench`; the peers follow it.
-REPETITIONS = 5
 
 
 @dataclass(frozen=True)
 class Load:
-    prompt: int
-    generate: int
-    threads: int
+    """Either a prompt to read, or tokens to write in `batch` sequences that hold `depth`."""
+
+    name: str
+    prompt: int = 0
+    generate: int = 0
+    depth: int = 0
+    batch: int = 1
 
 
 @dataclass(frozen=True)
-class Speed:
-    """Each figure is the median of REPETITIONS timings that follow a warm-up."""
-
-    prefill_tokens_per_second: float
-    decode_tokens_per_second: float
+class Settings:
+    threads: int
+    # Whether engines may use no vectors beyond AVX2.
+    avx2: bool
 
 
 @dataclass(frozen=True)
@@ -28,5 +28,5 @@ class Engine:
 
     name: str
     version: str | None
-    # Runs in a fresh process, so that no engine's spinning threads slow the next one.
-    measure: Callable[[Load], Speed]
+    # Gives tokens a second, in a fresh process so that no engine's threads slow the next one.
+    measure: Callable[[Sequence[Load]], list[float]]

@@ -1,11 +1,14 @@
 """OpenVINO: int4 and int8 weights, each reported as an engine."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from engine import Engine, Load, Speed
+from engine import Engine, Load, Settings
 from install import BENCH, TORCH, cached, environment, run, slug
+from subject import Subject
+from worker_timing import encode
 
 VERSION = "2026.5.1"
 # The exporter's dependencies lag a release behind, so the runtime has its own environment.
@@ -17,20 +20,20 @@ EXPORTER_PACKAGES = (
 )
 
 
-def prepare(model: str) -> list[Engine]:
+def prepare(subject: Subject, settings: Settings) -> list[Engine]:
     python = environment("openvino/runtime", [f"openvino=={VERSION}"])
-    folder = cached(f"openvino/{slug(model)}", EXPORTER_PACKAGES, partial(export, model))
+    folder = cached(f"openvino/{slug(subject.name)}", EXPORTER_PACKAGES, partial(export, subject))
+
+    def measure(xml: Path, loads: Sequence[Load]) -> list[float]:
+        worker = BENCH / "worker_openvino_time.py"
+        return list(json.loads(run(python, worker, xml, settings.threads, encode(loads))))
+
     return [
-        Engine(f"OpenVINO {weights}", VERSION, partial(measure, python, folder / f"{weights}.xml"))
+        Engine(f"OpenVINO {weights}", VERSION, partial(measure, folder / f"{weights}.xml"))
         for weights in ("int4", "int8")
     ]
 
 
-def export(model: str, folder: Path) -> None:
+def export(subject: Subject, folder: Path) -> None:
     python = environment("openvino/exporter", EXPORTER_PACKAGES, TORCH)
-    run(python, BENCH / "worker_openvino_export.py", model, folder)
-
-
-def measure(python: Path, xml: Path, load: Load) -> Speed:
-    worker = BENCH / "worker_openvino_time.py"
-    return Speed(**json.loads(run(python, worker, xml, load.prompt, load.generate, load.threads)))
+    run(python, BENCH / "worker_openvino_export.py", subject.checkpoint(python), folder)

@@ -30,11 +30,11 @@ def require(*programs: str) -> None:
             raise BenchError(f"installing the peers needs `{program}` on PATH")
 
 
-def run(*command: str | int | Path) -> str:
+def run(*command: str | int | Path, **variables: str) -> str:
     """Returns the command's output; on failure, the error carries the end of its log."""
     words = [str(word) for word in command]
     # OpenVINO's Python packages report their use to Intel unless told not to.
-    env = {**os.environ, "OPENVINO_TELEMETRY_OPTOUT": "1"}
+    env = {**os.environ, "OPENVINO_TELEMETRY_OPTOUT": "1", **variables}
     try:
         done = subprocess.run(words, env=env, capture_output=True, errors="replace", check=False)
     except OSError as error:
@@ -79,3 +79,8 @@ def environment(name: str, pypi: Sequence[str], conda: Sequence[str] = ()) -> Pa
         run(prefix / "bin" / "python", "-m", "pip", "install", *pypi)
 
     return cached(name, [*conda, *pypi], create) / "bin" / "python"
+
+
+def torch_environment(name: str, *pypi: str) -> Path:
+    """An environment in which a converter can load a checkpoint."""
+    return environment(name, ["transformers==4.57.6", *pypi], TORCH)

@@ -1,16 +1,21 @@
-"""Sums up the rounds of a comparison, as JSON-ready data and as a table."""
+"""Sums up the rounds of a comparison, as JSON-ready data and as tables."""
 
 import platform
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from engine import Engine, Load, Speed
+from engine import Engine, Load, Settings
 from engine_rptq import NAME as RPTQ
+from subject import Subject
 
-FIGURES = [field.name for field in fields(Speed)]
+Rounds = Mapping[Engine, Sequence[Sequence[float]]]
+
+# The goal is whichever of these is lower.
+PEER_FACTOR = 2
+LIMIT_SHARE = 0.85
 
 
 def cpu_name() -> str:
@@ -23,34 +28,71 @@ def cpu_name() -> str:
     return f"{info['model name']} (family {info['cpu family']}, model {info['model']})"
 
 
-def summarize(model: str, load: Load, rounds: Mapping[Engine, Sequence[Speed]]) -> dict[str, Any]:
-    engines: dict[str, dict[str, Any]] = {
-        engine.name: {
-            "version": engine.version,
-            **{key: statistics.median(getattr(s, key) for s in speeds) for key in FIGURES},
-            "rounds": [asdict(speed) for speed in speeds],
-        }
-        for engine, speeds in rounds.items()
+def estimate_ik(llama_cpp: float, load: Load) -> float:
+    """No registry has ik_llama.cpp, which decodes one sequence faster than llama.cpp does."""
+    return llama_cpp * (1.5 if load.depth else 1.2)
+
+
+def summarize_cell(load: Load, samples: dict[str, list[float]], limit: float) -> dict[str, Any]:
+    speeds = {name: statistics.median(each) for name, each in samples.items()}
+    if load.generate and load.batch == 1 and "llama.cpp Q4_0" in speeds:
+        speeds["ik_llama.cpp, estimated"] = estimate_ik(speeds["llama.cpp Q4_0"], load)
+    ours = speeds[RPTQ]
+    ratios = {"share of the limit": ours / limit}
+    goal = LIMIT_SHARE * limit
+    if peers := [speed for name, speed in speeds.items() if name != RPTQ]:
+        ratios["over the fastest peer"] = ours / max(peers)
+        goal = min(goal, PEER_FACTOR * max(peers))
+    return {
+        **asdict(load),
+        "tokens_per_second": speeds | {"the limit": limit},
+        "ratios": ratios | {"share of the goal": ours / goal},
+        "rounds": samples,
     }
-    summary = {"model": model, "cpu": cpu_name(), **asdict(load), "engines": engines}
-    peers = [row for name, row in engines.items() if name != RPTQ]
-    if peers and RPTQ in engines:
-        summary["ratio_to_fastest_peer"] = {
-            key: engines[RPTQ][key] / max(peer[key] for peer in peers) for key in FIGURES
-        }
-    return summary
 
 
-def table(summary: Mapping[str, Any]) -> str:
-    rows = [["Engine", f"Prefill {summary['prompt']}", f"Decode {summary['generate']}", "Version"]]
-    for name, row in summary["engines"].items():
-        rows.append([name, *(f"{row[key]:,.0f}" for key in FIGURES), row["version"] or ""])
-    if ratios := summary.get("ratio_to_fastest_peer"):
-        rows.append([f"{RPTQ} / fastest peer", *(f"{ratios[key]:.2f}x" for key in FIGURES), ""])
+def summarize(
+    results: Sequence[tuple[Subject, Rounds]],
+    limits: Sequence[tuple[float, float]],
+    settings: Settings,
+) -> dict[str, Any]:
+    multiply_adds, bandwidth = map(max, zip(*limits, strict=True))
+    return {
+        "cpu": cpu_name(),
+        **asdict(settings),
+        "peak_multiply_adds_per_second": multiply_adds,
+        "peak_bytes_per_second": bandwidth,
+        "versions": {e.name: e.version for _, rounds in results for e in rounds if e.version},
+        "models": {
+            subject.name: [
+                summarize_cell(
+                    load,
+                    {engine.name: [r[index] for r in each] for engine, each in rounds.items()},
+                    subject.limit(load, multiply_adds, bandwidth),
+                )
+                for index, load in enumerate(subject.loads())
+            ]
+            for subject, rounds in results
+        },
+    }
+
+
+def tables(summary: Mapping[str, Any]) -> str:
     lines = [
-        f"{summary['model']} on {summary['cpu']}, threads: {summary['threads']}",
-        "Median tokens a second",
-        "",
-        *("{:<20}{:>14}{:>14}   {}".format(*row).rstrip() for row in rows),
+        f"{summary['cpu']}, threads: {summary['threads']}",
+        f"Limits: {summary['peak_multiply_adds_per_second'] * 2e-9:,.0f} GOPS"
+        f" and {summary['peak_bytes_per_second'] * 1e-9:.1f} GB/s",
+        *(f"{name}: {version}" for name, version in summary["versions"].items()),
     ]
+
+    def add(label: str, cells: Sequence[str]) -> None:
+        lines.append(f"{label:36}" + "".join(f"{cell:>17}" for cell in cells))
+
+    for model, cells in summary["models"].items():
+        lines.append("")
+        add(model, [cell["name"] for cell in cells])
+        for key, style in (("tokens_per_second", ",.0f"), ("ratios", ".2f")):
+            columns = [cell[key] for cell in cells]
+            for name in max(columns, key=len):
+                add(name, [format(each[name], style) if name in each else "" for each in columns])
     return "\n".join(lines)

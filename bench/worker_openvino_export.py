@@ -1,4 +1,4 @@
-"""Writes a Hub model as int4.xml and int8.xml. Runs in OpenVINO's exporter environment."""
+"""Writes a checkpoint as int4.xml and int8.xml. Runs in OpenVINO's exporter environment."""
 
 import sys
 import tempfile

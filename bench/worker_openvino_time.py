@@ -1,54 +1,48 @@
-"""Times one exported model and prints its Speed as JSON. Runs in OpenVINO's environment."""
+"""Times one exported model. Runs in OpenVINO's environment."""
 
-import json
-import statistics
 import sys
 import time
-from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import openvino as ov
-from engine import REPETITIONS, Speed
+from engine import Load
+from worker_timing import report
 
 
-def step(start: int, count: int) -> dict[str, ov.Tensor]:
-    """The inputs that append `count` tokens to a context of `start`."""
-    positions = np.arange(start, start + count, dtype=np.int64)[None]
+def step(start: int, count: int, batch: int) -> dict[str, ov.Tensor]:
+    """The inputs that append `count` tokens to contexts of `start`."""
+    positions = np.tile(np.arange(start, start + count, dtype=np.int64), (batch, 1))
     return {
         # Speed does not depend on which tokens these are.
         "input_ids": ov.Tensor(positions),
         "position_ids": ov.Tensor(positions),
-        "attention_mask": ov.Tensor(np.ones((1, start + count), np.int64)),
-        "beam_idx": ov.Tensor(np.zeros(1, np.int32)),
+        "attention_mask": ov.Tensor(np.ones((batch, start + count), np.int64)),
+        "beam_idx": ov.Tensor(np.arange(batch, dtype=np.int32)),
     }
 
 
-def tokens_per_second(request: ov.InferRequest, tokens: int, per_step: int) -> float:
+def run(request: ov.InferRequest, load: Load) -> list[float]:
+    first = load.prompt or load.depth or 1
     # Inputs are made beforehand and logits are not copied, to keep Python out of the figure.
-    steps = [step(start, per_step) for start in range(0, tokens, per_step)]
-    seconds = []
-    for _ in range(1 + REPETITIONS):
-        request.reset_state()
-        began = time.perf_counter()
-        for inputs in steps:
-            request.infer(inputs, share_outputs=True)
-        seconds.append(time.perf_counter() - began)
-    return tokens / statistics.median(seconds[1:])
-
-
-def measure(xml: str, prompt: int, generate: int, threads: int) -> Speed:
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        # Matching the weights' groups prefills about a quarter faster than the default of 32.
-        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128,
-    }
-    request = ov.Core().compile_model(xml, "CPU", settings).create_infer_request()
-    return Speed(
-        tokens_per_second(request, prompt, per_step=prompt),
-        tokens_per_second(request, generate, per_step=1),
-    )
+    steps = [step(0, first, load.batch)]
+    steps += [step(first + done, 1, load.batch) for done in range(load.generate)]
+    names = {name for port in request.model_inputs for name in port.get_names()}
+    steps = [{name: each[name] for name in names & each.keys()} for each in steps]
+    request.reset_state()
+    ends = []
+    for inputs in steps:
+        request.infer(inputs, share_outputs=True)
+        ends.append(time.perf_counter())
+    return ends
 
 
 if __name__ == "__main__":
-    print(json.dumps(asdict(measure(sys.argv[1], *map(int, sys.argv[2:])))))
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": int(sys.argv[2]),
+        # Matching the weights' groups prefills about a quarter faster than the default of 32.
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128,
+    }
+    model = ov.Core().compile_model(sys.argv[1], "CPU", settings)
+    report(partial(run, model.create_infer_request()))

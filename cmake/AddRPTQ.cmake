@@ -1,3 +1,11 @@
+find_package(MLIR REQUIRED CONFIG)
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
+list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
+include(TableGen)
+include(AddLLVM)
+include(AddMLIR)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS})
+
 # Parsing MLIR's headers is most of the time of a build, so every library that
 # uses them shares one precompiled header.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
@@ -39,8 +47,5 @@ endfunction()
 function(rptq_vectorize_math target)
   target_compile_options(${target} PRIVATE ${RPTQ_MATH_FLAGS})
   # A precompiled header suits only the flags that it was built with.
-  get_target_property(precompiled ${target} PRECOMPILE_HEADERS_REUSE_FROM)
-  if(precompiled)
-    target_precompile_headers(${target} REUSE_FROM RPTQPrecompiledForMath)
-  endif()
+  target_precompile_headers(${target} REUSE_FROM RPTQPrecompiledForMath)
 endfunction()

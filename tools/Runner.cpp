@@ -29,7 +29,7 @@ prints a row of output for each row of input.
   --threads N      For a compiled model (default: each usable CPU)
 
 With --bench in place of --input, times a compiled model as `rptq bench` does,
-by --prompt N, --generate N, --depth N and --batch N, and prints JSON.
+by --prompt N, --generate N, --depth N, --batch N and --profile, and prints JSON.
 )";
 
 namespace {
@@ -40,6 +40,7 @@ struct Options {
   float tolerance = 0;
   int64_t step = 0;
   bool benches = false;
+  bool profiles = false;
   rptq_load load = {.prompt = 512, .generate = 0, .depth = 0, .batch = 1};
   int32_t threads = 0;
 };
@@ -97,6 +98,7 @@ static std::optional<Options> parseOptions(int argc, char **argv) {
       {"batch", into(options.load.batch)},
       {"bench", [&](const std::string &) { options.benches = true; },
        no_argument},
+      {"profile", [&](const std::string &) { options.profiles = true; }, no_argument},
       {"help", [&](const std::string &) { helps = true; }, no_argument}};
 
   std::vector<option> table(flags.size() + 1);
@@ -204,12 +206,10 @@ static void run(rptq_model *model, const Options &options) {
 }
 
 static void bench(const Options &options) {
-  double prefill = 0;
-  double decode = 0;
+  const char *report = nullptr;
   check(rptq_bench(options.model.c_str(), options.threads, &options.load,
-                   &prefill, &decode) == 0);
-  std::cout << R"({"prefill_tokens_per_second": )" << prefill
-            << R"(, "decode_tokens_per_second": )" << decode << "}\n";
+                   options.profiles, &report) == 0);
+  std::cout << report << '\n';
 }
 
 int rptq_runtime::runMain(int argc, char **argv,

@@ -14,8 +14,8 @@ int main(int argc, char **argv) {
                               cl::value_desc("OUT"), cl::cat(own));
   cl::opt<std::string> target(
       "target", cl::init("host"),
-      cl::desc("host, x86-64-v3, x86-64-v4, x86-64-v4-vnni, aarch64, sm_80, "
-               "sm_89 or sm_90a"),
+      cl::desc("host, x86-64-v3[-vnni], x86-64-v4[-vnni], aarch64[-dotprod], "
+               "sm_80, sm_89 or sm_90a"),
       cl::cat(own));
   cl::opt<std::string> weights(
       "weights",

@@ -38,8 +38,8 @@ typedef struct rptq_shape {
 } rptq_shape;
 
 /// Opens a folder that the compiler wrote, and runs the code in it. With 0
-/// `threads`, uses each CPU that the process may run on. A model for a GPU runs
-/// on the first that the CUDA driver shows.
+/// `threads`, uses as many CPUs as its affinity and control group allow. A
+/// model for a GPU runs on the first that the CUDA driver shows.
 int rptq_model_open(const char *path, int32_t threads, rptq_model **model);
 /// The model's memory is freed once its sequences are closed too.
 void rptq_model_close(rptq_model *model);
@@ -78,12 +78,15 @@ typedef struct rptq_load {
 
 /// Times a compiled model on random tokens, and gives the tokens a second of
 /// each load: the median of five runs, after one to warm up. A model that was
-/// compiled without weights gets random ones.
+/// compiled without weights gets random ones. If it `profiles`, it also gives
+/// the CPU's limits and the time of each kernel. The report is JSON, and lasts
+/// until the thread's next call.
 int rptq_bench(const char *path, int32_t threads, const rptq_load *load,
-               double *prefill, double *decode);
+               int profiles, const char **report);
 
 /// A `temperature` of 0 takes the likeliest token. Otherwise tokens are drawn
-/// from the fewest whose probabilities reach `top_p`.
+/// from the fewest whose probabilities reach `top_p`, and any as likely as
+/// those.
 int rptq_sampler_open(float temperature, float top_p, uint64_t seed,
                       rptq_sampler **sampler);
 void rptq_sampler_close(rptq_sampler *sampler);

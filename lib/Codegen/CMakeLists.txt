@@ -17,9 +17,12 @@ add_rptq_library(RPTQCodegenCommon
 
 add_rptq_library(RPTQCodegenCPU
   CPU/AttentionKernel.cpp
+  CPU/ClusterProduct.cpp
   CPU/ConvertToVector.cpp
   CPU/LinearKernel.cpp
   CPU/PackKernelArguments.cpp
+  CPU/Probes.cpp
+  CPU/ShortlistKernel.cpp
   CPU/Target.cpp
   LINK RPTQCodegenCommon)
 

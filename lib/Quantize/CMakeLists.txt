@@ -16,6 +16,7 @@ add_rptq_library(RPTQQuantize
   Recipe.cpp
   Record.cpp
   Scheme.cpp
+  Shortlist.cpp
   Sites.cpp
   Statistics.cpp
   Stream.cpp

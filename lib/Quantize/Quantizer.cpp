@@ -7,6 +7,7 @@
 #include "Clustering.h"
 #include "GPTQ.h"
 #include "Record.h"
+#include "Shortlist.h"
 #include "Survey.h"
 
 using namespace mlir;
@@ -234,7 +235,12 @@ Error Quantizer::buildLinear(LinearOp op) {
   Value weight = ParameterOp::create(builder, op.getLoc(), type, name);
   shareTable(op.getWeight(), weight);
   mapping.map(op.getWeight(), weight);
-  return run(clone(op), op);
+  auto built = cast<LinearOp>(clone(op));
+  // Only beside narrow weights is a shortlist's error too small to matter.
+  if (isHead(op) && recipe.shortlists && scheme.getBits(Role::Weights, op) <= 4 &&
+      !scheme.getNamedBits(Role::Weights, op))
+    built.setShortlistAttr(chooseShortlist(built, rounded[built.getInput()], model.weights));
+  return run(built, op);
 }
 
 /// A table of tokens that no head shares is rounded to nearest.

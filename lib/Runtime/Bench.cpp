@@ -1,11 +1,15 @@
 //===- Bench.cpp - The C API for timing a model ---------------------------===//
 
 #include "CompiledEngine.h"
+#include "Device.h"
 #include "rptq/Runtime/Handles.h"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <numeric>
 #include <random>
 
 using namespace rptq_runtime;
@@ -26,6 +30,11 @@ public:
     }
     if (load.depth > 0)
       prefill(load.depth);
+  }
+
+  void rewind(int64_t length) {
+    for (Handle<rptq_sequence> &sequence : sequences)
+      check(rptq_sequence_truncate(sequence.get(), length) == 0);
   }
 
   void prefill(int64_t tokens) {
@@ -71,40 +80,68 @@ private:
 };
 } // namespace
 
-static double measureRate(rptq_model &model, const rptq_load &load,
-                          void (Batch::*work)(int64_t), int64_t tokens) {
-  if (tokens == 0)
-    return 0;
-  std::array<double, 6> seconds = {};
-  for (double &time : seconds) {
-    Batch batch(model, load);
-    auto start = std::chrono::steady_clock::now();
-    (batch.*work)(tokens);
-    time =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-            .count();
+static void checkLoad(const rptq_load &load, const ModelShape &shape) {
+  if (std::min({load.prompt, load.generate, load.depth, load.batch - 1}) < 0)
+    fail("a load needs a sequence or more, and no negative size");
+  if (shape.vocabularySize == 0)
+    fail("only a model that takes tokens can be timed");
+  int64_t longest = std::max(load.prompt, load.generate);
+  if (longest > shape.contextLength - load.depth)
+    fail(load.depth + longest, " tokens do not fit in the model's context of ",
+         shape.contextLength);
+}
+
+static nlohmann::ordered_json bench(const char *path, int threads,
+                                    const rptq_load &load, bool profiles) {
+  auto [engine, device] = openCompiledEngine(path, threads, /*forTiming=*/true);
+  rptq_model model = {engine};
+  checkLoad(load, engine->shape);
+  nlohmann::ordered_json report = {{"prompt", load.prompt}, {"generate", load.generate},
+                                   {"depth", load.depth}, {"batch", load.batch}};
+  Limits limits;
+  if (profiles) {
+    limits = device.measureLimits();
+    report["peak_multiply_adds_per_second"] = limits.multiplyAdds;
+    report["peak_bytes_per_second"] = limits.bytes;
   }
-  std::span timed = std::span(seconds).subspan(1);
-  std::ranges::sort(timed);
-  return static_cast<double>(load.batch * tokens) / timed[timed.size() / 2];
+
+  Batch batch(model, load);
+  auto measure = [&](const std::string &phase, auto work, int64_t tokens) {
+    if (tokens == 0)
+      return;
+    auto time = [&] {
+      batch.rewind(load.depth);
+      auto start = std::chrono::steady_clock::now();
+      (batch.*work)(tokens);
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    };
+    time();
+    std::array<double, 5> seconds = {};
+    std::ranges::generate(seconds, time);
+    std::ranges::sort(seconds);
+    report[phase + "_tokens_per_second"] =
+        static_cast<double>(load.batch * tokens) / seconds[seconds.size() / 2];
+    if (!profiles)
+      return;
+
+    // Reading the clock for each launch takes time, so these runs are extra.
+    Profile profile;
+    device.profile = &profile;
+    std::ranges::generate(seconds, time);
+    device.profile = nullptr;
+    report[phase + "_profile"] = profile.report(limits, std::reduce(seconds.begin(), seconds.end()),
+                                                std::ssize(seconds) * load.batch * tokens);
+  };
+  measure("prefill", &Batch::prefill, load.prompt);
+  measure("decode", &Batch::decode, load.generate);
+  return report;
 }
 
 int rptq_bench(const char *path, int32_t threads, const rptq_load *load,
-               double *prefill, double *decode) {
+               int profiles, const char **report) {
   return guard([&] {
-    if (std::min({load->prompt, load->generate, load->depth, load->batch - 1}) <
-        0)
-      fail("a load needs a sequence or more, and no negative size");
-    rptq_model model = {openCompiledEngine(path, threads, /*forTiming=*/true)};
-    const ModelShape &shape = model.engine->shape;
-    if (shape.vocabularySize == 0)
-      fail("only a model that takes tokens can be timed");
-    int64_t longest = std::max(load->prompt, load->generate);
-    if (longest > shape.contextLength - load->depth)
-      fail(load->depth + longest,
-           " tokens do not fit in the model's context of ",
-           shape.contextLength);
-    *prefill = measureRate(model, *load, &Batch::prefill, load->prompt);
-    *decode = measureRate(model, *load, &Batch::decode, load->generate);
+    static thread_local std::string text;
+    text = bench(path, threads, *load, profiles != 0).dump();
+    *report = text.c_str();
   });
 }

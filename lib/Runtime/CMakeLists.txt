@@ -3,13 +3,16 @@ add_library(rptq-runtime SHARED
   Artifact.cpp
   Bench.cpp
   CompiledEngine.cpp
+  CPU/Allowance.cpp
   CPU/CPUDevice.cpp
   CPU/Executor.cpp
   CPU/Memory.cpp
   CUDA/Context.cpp
   CUDA/CUDADevice.cpp
+  Distribution.cpp
   Logits.cpp
-  Models.cpp)
+  Models.cpp
+  Profile.cpp)
 target_link_libraries(rptq-runtime
   PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-rptq_vectorize_math(rptq-runtime)
+target_compile_options(rptq-runtime PRIVATE -fopenmp-simd)

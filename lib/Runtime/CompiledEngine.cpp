@@ -66,6 +66,7 @@ public:
     return std::make_unique<PagedSequence>(pool);
   }
   void forward(std::span<const rptq_request> requests, float *output) override;
+  Device &getDevice() { return *device; }
 
 private:
   void reservePages(const rptq_request &request);
@@ -142,8 +143,7 @@ void CompiledEngine::forward(std::span<const rptq_request> requests,
     getSequence(request).length += request.rows;
 }
 
-std::shared_ptr<Engine>
-rptq_runtime::openCompiledEngine(const std::filesystem::path &folder,
+OpenedEngine rptq_runtime::openCompiledEngine(const std::filesystem::path &folder,
                                  int threads, bool forTiming) {
   constexpr int kMostThreads = 1024;
   if (threads < 0 || threads > kMostThreads)
@@ -152,5 +152,6 @@ rptq_runtime::openCompiledEngine(const std::filesystem::path &folder,
   if (!manifest.hasWeights && !forTiming)
     fail(folder.string(),
          " was compiled without weights, so it can only be timed");
-  return std::make_shared<CompiledEngine>(folder, std::move(manifest), threads);
+  auto engine = std::make_shared<CompiledEngine>(folder, std::move(manifest), threads);
+  return {engine, engine->getDevice()};
 }

@@ -10,7 +10,14 @@
 namespace rptq_runtime {
 
 /// A model that was compiled without weights opens only `forTiming`.
-std::shared_ptr<Engine> openCompiledEngine(const std::filesystem::path &folder,
+class Device;
+
+struct OpenedEngine {
+  std::shared_ptr<Engine> engine;
+  Device &device;
+};
+
+OpenedEngine openCompiledEngine(const std::filesystem::path &folder,
                                            int threads, bool forTiming = false);
 
 } // namespace rptq_runtime

@@ -3,7 +3,8 @@
 #ifndef RPTQ_LIB_RUNTIME_DEVICE_H
 #define RPTQ_LIB_RUNTIME_DEVICE_H
 
-#include "rptq/Runtime/Manifest.h"
+#include "Profile.h"
+#include "rptq/Runtime/Engine.h"
 
 #include <filesystem>
 #include <memory>
@@ -15,6 +16,10 @@ namespace rptq_runtime {
 /// Up to `kMaxStepRows` rows, with the contents of the spaces that describe
 /// them.
 struct Step {
+  int64_t getRowsFor(const Launch &launch) const {
+    return launch.needsAllRows ? rows : wanted;
+  }
+
   int64_t rows = 0;
   /// The first rows, whose output is wanted.
   int64_t wanted = 0;
@@ -31,6 +36,10 @@ public:
   /// Makes the cache a page larger, and returns that page's offset.
   virtual int64_t addPage() = 0;
   virtual void run(const Step &step, float *output) = 0;
+
+  virtual Limits measureLimits() { fail("only a CPU can be profiled"); }
+  /// If not null, what `run` adds its launches to.
+  Profile *profile = nullptr;
 };
 
 // The manifest must outlive the device.
@@ -50,7 +59,7 @@ struct Division {
 
 /// Nothing if the launch has no rows to run on.
 inline std::optional<Division> divide(const Launch &launch, const Step &step) {
-  int64_t rows = launch.needsAllRows ? step.rows : step.wanted;
+  int64_t rows = step.getRowsFor(launch);
   if (rows == 0)
     return std::nullopt;
   size_t choice = 0;

@@ -1,99 +1,34 @@
 //===- Logits.cpp - The C API for sampling and scoring --------------------===//
 
+#include "Distribution.h"
 #include "rptq/Runtime/Engine.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <random>
 
 using namespace rptq_runtime;
 
-using Logits = std::span<const float>;
-
-static float findLargest(Logits logits) {
-  if (logits.empty())
-    fail("there are no logits");
-  // With a negative's other bits flipped, floats order as integers do, and a
-  // loop over those is vectorized. Flipping again undoes it.
-  auto flip = [](int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); };
-  int32_t top = INT32_MIN;
-  int faults = 0;
-  for (float logit : logits) {
-    top = std::max(top, flip(std::bit_cast<int32_t>(logit)));
-    faults |= std::isnan(logit);
-  }
-  auto largest = std::bit_cast<float>(flip(top));
-  if (faults != 0 || !std::isfinite(largest))
-    fail("the logits hold NaN or infinity");
-  return largest;
-}
-
-static int32_t findToken(Logits logits, float logit) {
-  return static_cast<int32_t>(std::ranges::find(logits, logit) -
-                              logits.begin());
-}
-
-/// Sets `weights` to `exp((logit - largest) / temperature)`, and returns their
-/// sum.
-static double exponentiate(Logits logits, float largest, float temperature,
-                           std::vector<float> &weights) {
-  // Below this, exp() is slow and the result is too small to matter.
-  constexpr float kLeastExponent = -80;
-  weights.resize(logits.size());
-  for (size_t i = 0; i < logits.size(); ++i)
-    weights[i] =
-        std::exp(std::max((logits[i] - largest) / temperature, kLeastExponent));
-  double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (size_t i = 0; i < logits.size(); ++i)
-    sum += weights[i];
-  return sum;
-}
-
 struct rptq_sampler { // NOLINT(readability-identifier-naming)
   int32_t sample(Logits logits) {
-    float largest = findLargest(logits);
     if (temperature == 0)
-      return findToken(logits, largest);
-    double sum = exponentiate(logits, largest, temperature, weights);
-    if (topP < 1)
-      sum = keepLikeliest(sum);
-    double left = sum * std::generate_canonical<double, 53>(random);
-    int32_t token = 0;
-    for (int32_t i = 0; i < std::ssize(weights) && left >= 0; ++i) {
-      // Should rounding leave something over, the last possible token gets it.
-      token = weights[i] > 0 ? i : token;
-      left -= weights[i];
+      return findLikeliest(logits);
+    model.set(logits, temperature);
+    // A token is inside top-p if those likelier than it fall short of that. If
+    // not, it is drawn again from those, so nothing is sorted.
+    for (double mass = topP * model.sum;;) {
+      int32_t token = model.pick(std::generate_canonical<double, 53>(random));
+      if (topP == 1)
+        return token;
+      model.keepAbove(model.weights[token]);
+      if (model.sum < mass)
+        return token;
     }
-    return token;
-  }
-
-  /// Zeroes all weights but the fewest that reach `topP`, and returns their
-  /// sum.
-  double keepLikeliest(double sum) {
-    // All the weights below this together are less than what is dropped.
-    double least = sum * (1 - topP) / static_cast<double>(weights.size());
-    heap.clear();
-    for (int32_t i = 0; i < std::ssize(weights); ++i)
-      if (weights[i] >= least)
-        heap.emplace_back(weights[i], i);
-    std::ranges::make_heap(heap);
-    std::ranges::fill(weights, 0);
-
-    double kept = 0;
-    for (; !heap.empty() && kept < topP * sum; heap.pop_back()) {
-      std::ranges::pop_heap(heap);
-      kept += weights[heap.back().second] = heap.back().first;
-    }
-    return kept;
   }
 
   float temperature;
   double topP;
   std::mt19937_64 random;
-  std::vector<float> weights = {};
-  std::vector<std::pair<float, int32_t>> heap = {};
+  Distribution model = {};
 };
 
 int rptq_sampler_open(float temperature, float topP, uint64_t seed,
@@ -116,22 +51,6 @@ int rptq_sample(rptq_sampler *sampler, const float *logits, int64_t count,
   });
 }
 
-namespace {
-struct Distribution {
-  void set(Logits row) {
-    largest = findLargest(row);
-    sum = exponentiate(row, largest, 1, weights);
-    logNormalizer = largest + std::log(sum);
-  }
-
-  std::vector<float> weights;
-  float largest = 0;
-  double sum = 0;
-  /// A logit less this is a log-probability.
-  double logNormalizer = 0;
-};
-} // namespace
-
 int rptq_score(const float *logits, const int32_t *targets, int64_t rows,
                int64_t width, double *logProbabilities, int32_t *likeliest) {
   return guard([&] {
@@ -141,8 +60,8 @@ int rptq_score(const float *logits, const int32_t *targets, int64_t rows,
         fail("token ", targets[i], " is outside 0 to ", width - 1);
       Logits row(logits + i * width, width);
       model.set(row);
-      logProbabilities[i] = row[targets[i]] - model.logNormalizer;
-      likeliest[i] = findToken(row, model.largest);
+      logProbabilities[i] = row[targets[i]] - model.getLogNormalizer();
+      likeliest[i] = model.likeliest;
     }
   });
 }
@@ -160,7 +79,7 @@ int rptq_divergence(const float *reference, const float *logits, int64_t rows,
 #pragma omp simd reduction(+ : gap)
       for (int64_t j = 0; j < width; ++j)
         gap += double{p.weights[j]} * (reference[j] - logits[j]);
-      *sum += gap / p.sum - p.logNormalizer + q.logNormalizer;
+      *sum += gap / p.sum - p.getLogNormalizer() + q.getLogNormalizer();
     }
   });
 }

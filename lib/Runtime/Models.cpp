@@ -19,7 +19,7 @@ const char *rptq_last_error() { return lastError.data(); }
 
 int rptq_model_open(const char *path, int32_t threads, rptq_model **model) {
   return guard(
-      [&] { *model = new rptq_model{openCompiledEngine(path, threads)}; });
+      [&] { *model = new rptq_model{openCompiledEngine(path, threads).engine}; });
 }
 
 void rptq_model_close(rptq_model *model) { delete model; }

@@ -92,7 +92,7 @@ def runtime() -> ctypes.CDLL:
             "rptq_sequence_length": (c_int64, c_void_p),
             "rptq_sequence_truncate": (c_int, c_void_p, c_int64),
             "rptq_forward": (c_int, c_void_p, POINTER(Request), c_int64, c_void_p),
-            "rptq_bench": (c_int, c_char_p, c_int32, POINTER(Load), _NUMBER, _NUMBER),
+            "rptq_bench": (c_int, c_char_p, c_int32, POINTER(Load), c_int, POINTER(c_char_p)),
             "rptq_sampler_open": (c_int, c_float, c_float, c_uint64, _OPENED),
             "rptq_sampler_close": (None, c_void_p),
             "rptq_sample": (c_int, c_void_p, c_void_p, c_int64, POINTER(c_int32)),

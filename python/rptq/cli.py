@@ -98,7 +98,7 @@ def _eval(args: Arguments) -> Report:
 
 def _bench(args: Arguments) -> Report:
     sizes = {name: getattr(args, name) for name in ("prompt", "generate", "depth", "batch")}
-    return bench(args.model, threads=args.threads, **sizes)
+    return bench(args.model, threads=args.threads, profile=args.profile, **sizes)
 
 
 def _inspect(args: Arguments) -> Report:
@@ -144,7 +144,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(run=run)
         sub.add_argument("model", metavar=model)
         if run in (_generate, _chat, _eval, _bench):
-            count(sub.add_argument, "--threads", 0, 0, "threads to run on; 0 uses each CPU")
+            count(sub.add_argument, "--threads", 0, 0, "threads to run on; 0 uses each CPU allowed")
         if run in (_eval, _bench, _inspect, _memory):
             sub.add_argument("--json", action="store_true", help="report as JSON")
         return sub.add_argument
@@ -157,7 +157,10 @@ def _parser() -> argparse.ArgumentParser:
         "w4a8 (the default), w8a8, w4a8kv4, w4a16, w4a4, w4a4kv, w4a3kv or w3a3kv, "
         "and any changes, as in w4a8,keys=4,blocks.0.*:weights=8"
     )
-    targets = "host (the default), x86-64-v3, x86-64-v4[-vnni], aarch64, sm_80, sm_89 or sm_90a"
+    targets = (
+        "host (the default), x86-64-v3[-vnni], x86-64-v4[-vnni], aarch64[-dotprod], "
+        "sm_80, sm_89 or sm_90a"
+    )
 
     def method(add: Any) -> None:
         add("--scheme", help=schemes)
@@ -224,6 +227,7 @@ def _parser() -> argparse.ArgumentParser:
     count(add, "--generate", 0, 128, "tokens to decode")
     count(add, "--depth", 0, 0, "tokens in each sequence beforehand")
     count(add, "--batch", 1, 1, "sequences at once")
+    add("--profile", action="store_true", help="give each kernel's time, against the CPU's limits")
 
     command(_inspect, "DIR|OUT", "show what a quantized or compiled model holds")
 

@@ -167,6 +167,6 @@ class Model(_Handle):
 def load(model: StrPath, *, threads: int = 0) -> Model:
     """Opens a compiled folder. Anything else is interpreted, and a checkpoint stays in float.
 
-    With 0 `threads`, a compiled model uses each CPU that the process may run on.
+    With 0 `threads`, a compiled model uses as many CPUs as affinity and control groups allow.
     """
     return Model(resolve(model), threads)

@@ -22,9 +22,13 @@ def _print_table(rows: list[list[str]]) -> None:
 def print_report(report: Report) -> None:
     facts = [[k.replace("_", " "), show(v)] for k, v in report.items() if not isinstance(v, list)]
     _print_table(facts + [["note", note] for note in report.get("notes", [])])
-    for rows in report.values():
-        if isinstance(rows, list) and rows and isinstance(rows[0], dict):
-            columns = list(dict.fromkeys(column for row in rows for column in row))
-            cells = [[show(row.get(column, "")) for column in columns] for row in rows]
-            print(end="\n" if facts else "")
-            _print_table([[column.replace("_", " ") for column in columns], *cells])
+    tables = {
+        k: v for k, v in report.items() if isinstance(v, list) and v and isinstance(v[0], dict)
+    }
+    for title, rows in tables.items():
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+        cells = [[show(row.get(column, "")) for column in columns] for row in rows]
+        print(end="\n" if facts else "")
+        if len(tables) > 1:
+            print(f"{title.replace('_', ' ')}:")
+        _print_table([[column.replace("_", " ") for column in columns], *cells])

@@ -94,10 +94,13 @@ def time_all(rehearse):
             if baseline:
                 baseline.release()
             try:
-                rate = max(json.loads(run(folder / "out", "--bench", *options)).values())
+                report = json.loads(run(folder / "out", "--bench", *options))
             except RuntimeError as error:
                 print(f"{row}{error}", flush=True)
                 continue
+            rate = report[
+                "prefill_tokens_per_second" if load["prompt"] else "decode_tokens_per_second"
+            ]
             row += f"{rate:10,.0f}"
             if baseline:
                 theirs = baseline.tokens_per_second(config, **load)
@@ -110,14 +113,14 @@ def time_all(rehearse):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", metavar="GLOB", help="check these cases, and time nothing")
+    parser.add_argument("--only", metavar="GLOB", help="check these cases, and time no large model")
     parser.add_argument(
         "--rehearse", action="store_true", help="time a tiny model, for an emulator"
     )
     args = parser.parse_args()
     if not check_all(args.only or "*"):
         return 1
-    if not args.only:
+    if args.rehearse or not args.only:
         time_all(args.rehearse)
     return 0
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rptq.source import read_manifest
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,25 +20,44 @@ TEXT = "".join(f"Line {i * i} has {'very ' * (i % 4)}few words, café.\n" for i 
 ALPHABET = sorted(set(TEXT))
 
 
+AARCH64 = ROOT / "build/aarch64/bin/rptq-run"
+
+
 def _target(name, flag):
-    runs = platform.machine() == name or flag in Path("/proc/cpuinfo").read_text().split()
+    runs = flag in Path("/proc/cpuinfo").read_text().split()
     return pytest.param(name, marks=pytest.mark.skipif(not runs, reason=f"this CPU lacks {flag}"))
 
 
-TARGETS = [
-    _target("x86-64-v3", "avx2"),
-    _target("x86-64-v4", "avx512vl"),
-    _target("x86-64-v4-vnni", "avx512_vnni"),
-    _target("aarch64", "asimd"),
-    "sm_90a",
-]
-# AVX-512 without VNNI has the products of one of these and the vectors of another.
-DISTINCT_TARGETS = [TARGETS[0], *TARGETS[2:]]
+if platform.machine() == "aarch64":
+    CPUS = [_target("aarch64", "asimd"), _target("aarch64-dotprod", "asimddp")]
+    DISTINCT_CPUS, EMULATED_CPUS = CPUS, []
+else:
+    CPUS = [
+        _target("x86-64-v3", "avx2"),
+        _target("x86-64-v3-vnni", "avx_vnni"),
+        _target("x86-64-v4", "avx512vl"),
+        _target("x86-64-v4-vnni", "avx512_vnni"),
+    ]
+    # Each of the others has the products of one of these and the vectors of the other.
+    DISTINCT_CPUS = [CPUS[0], CPUS[3]]
+    # Only rptq-run can run these.
+    EMULATED_CPUS = ["aarch64", "aarch64-dotprod"]
+TARGETS = [*CPUS, "sm_90a"]
+DISTINCT_TARGETS = [*DISTINCT_CPUS, "sm_90a"]
 
 
 def tool(name, *arguments, check=True, **options):
     folder = Path(sys.executable).parent if name == "rptq" else ROOT / "build/bin"
     command = [folder / name, *map(str, arguments)]
+    if name == "qemu":
+        command[:1] = [
+            "qemu-aarch64",
+            "-cpu",
+            "neoverse-n1",
+            "-L",
+            "/usr/aarch64-linux-gnu",
+            AARCH64,
+        ]
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0 or not check, done.stderr
     return done
@@ -71,6 +91,8 @@ def compile_for(model, output, target, *options):
 def run_on_rows(name, model, rows, folder):
     """The output of rptq-run or rptq-interpret."""
     np.savetxt(folder / "input.txt", rows, fmt="%.9g")
+    if name == "rptq-run" and read_manifest(model)["target"] in EMULATED_CPUS:
+        name = "qemu"
     printed = tool(name, model, "--input", folder / "input.txt").stdout
     return np.loadtxt(io.StringIO(printed), np.float32, ndmin=2)
 

@@ -147,6 +147,18 @@ def test_bench_reports_both_rates(compiled):
     assert found["decode_tokens_per_second"] > 0
 
 
+def test_a_profile_accounts_for_all_time(compiled):
+    found = report("bench", compiled, "--prompt", 20, "--generate", 5, "--profile", "--threads", 1)
+    assert min(found["peak_multiply_adds_per_second"], found["peak_bytes_per_second"]) > 0
+    for phase in ("prefill", "decode"):
+        rows = {row["kernel"].split(",")[0]: row for row in found[f"{phase}_profile"]}
+        assert {"linear 72 x 32", "attention", "norm", "waiting and sampling"} <= rows.keys()
+        assert all(0 < row["share_of_time"] < 1 for row in rows.values())
+        assert rows["attention"]["share_of_limit"] > 0
+        assert "limit" not in rows["norm"]
+    assert rows["linear 72 x 32"]["limit"] == "memory"
+
+
 def test_interrupt_stops_quantizing(checkpoint, tmp_path):
     command = [Path(sys.executable).with_name("rptq"), "quantize", checkpoint, "--samples", "4096"]
     with subprocess.Popen([*command, "-o", tmp_path / "dir"], stderr=subprocess.PIPE) as process:

@@ -6,7 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import rptq
-from support import DISTINCT_TARGETS, TARGETS, compile_for, kl, tool, write_checkpoint
+from support import (
+    CPUS,
+    DISTINCT_TARGETS,
+    EMULATED_CPUS,
+    compile_for,
+    kl,
+    run_on_rows,
+    tool,
+    write_checkpoint,
+)
 
 BOUND = 0.002
 SHAPES = {
@@ -58,7 +67,7 @@ def case(request, tiny, tmp_path_factory):
     return folder / "dir", ids, logits
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_agrees_with_the_interpreter(case, target, tmp_path):
     quantized, ids, expected = case
     model = rptq.load(compile_for(quantized, tmp_path / "out", target), threads=3)
@@ -83,6 +92,18 @@ def test_agrees_with_the_interpreter(case, target, tmp_path):
     lengths = [1, 7, 64, 65, len(ids)]
     last = model.forward({rptq.Sequence(model): ids[:length] for length in lengths})
     assert kl(at_once[np.subtract(lengths, 1)], last) < BOUND
+
+
+@pytest.mark.parametrize(
+    "target", [cpu for cpu in CPUS if cpu not in DISTINCT_TARGETS] + EMULATED_CPUS
+)
+def test_the_other_cpus_agree_with_the_interpreter(case, target, tmp_path):
+    quantized, ids, expected = case
+    compiled = compile_for(quantized, tmp_path / "out", target)
+    for count in (3, 70):
+        assert (
+            kl(expected[:count], run_on_rows("rptq-run", compiled, ids[:count], tmp_path)) < BOUND
+        )
 
 
 @pytest.fixture(

@@ -273,9 +273,10 @@ def test_the_pack_for_a_gpu_machine(tmp_path):
         environment = {"LD_LIBRARY_PATH": str(EMULATOR.parent)}
         return subprocess.run(command, capture_output=True, text=True, env=environment)
 
-    done = check("--rehearse")
+    # The other cases repeat the execution tests.
+    done = check("--rehearse", "--only", "*[14]")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search(r"^[1-9]\d+ passed, 0 failed$", done.stdout, re.MULTILINE)
+    assert re.search(r"^9 passed, 0 failed$", done.stdout, re.MULTILINE)
     assert re.search(r"^tiny +decode +[\d,]+ +[\d,]+ +[\d.]+x +\d+%$", done.stdout, re.MULTILINE)
 
     expected = pack / "cases/product-0/expected.txt"

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import DISTINCT_TARGETS, compile_for, run_on_rows
+from support import DISTINCT_TARGETS, EMULATED_CPUS, compile_for, run_on_rows
 
 
 def rows_of(element, channels):
@@ -62,7 +62,7 @@ def attention_ir(kinds, heads, size, key_heads):
         "static8 static3 static3",
     ],
 )
-@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS + EMULATED_CPUS[1:])
 def test_attention_on_a_packed_cache(target, kinds, tmp_path):
     model = tmp_path / "model.mlir"
     # A rounded probability may fall on the other side of a tie.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import TARGETS, compile_for, run_on_rows
+from support import CPUS, EMULATED_CPUS, TARGETS, compile_for, run_on_rows
 
 # Around the edges of words (4, 8), vectors (8, 16) and panels (16, 64).
 CASES = [
@@ -17,7 +17,7 @@ CASES = [
     ([33, 2, 64], 200),
 ]
 # Around the edges of tiles (2, 4, 6), of decode (16), of tasks and of steps (512).
-ROW_COUNTS = [1, 5, 16, 17, 133, 515]
+ROW_COUNTS = [1, 7, 16, 19, 261, 515]
 
 
 def dense(array, element):
@@ -70,18 +70,73 @@ def build_case(random, sizes, outputs, bits, scaling):
     [(bits, scaling) for bits in (3, 4, 8) for scaling in ("static", "dynamic", "float")]
     + [(2, "static"), (5, "dynamic"), (6, "dynamic"), (6, "float"), (7, "static")],
 )
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", TARGETS + EMULATED_CPUS)
 def test_product_is_exact(target, bits, scaling, tmp_path):
     random = np.random.default_rng(bits)
     model = tmp_path / "model.mlir"
     # Each way of unpacking gets every case once, and the rest get every third.
     is_whole = (bits, scaling) in [(3, "static"), (4, "static"), (4, "dynamic"), (8, "dynamic")]
-    for sizes, outputs in CASES if is_whole else CASES[2::3]:
+    is_emulated = target in EMULATED_CPUS
+    for sizes, outputs in CASES if is_whole and not is_emulated else CASES[2::3]:
         ir, rows, expected = build_case(random, sizes, outputs, bits, scaling)
         model.write_text(ir)
         compile_for(model, tmp_path / "out", target)
         interpreted = run_on_rows("rptq-interpret", model, rows[:17], tmp_path)
         np.testing.assert_array_equal(interpreted, expected[:17])
-        for count in ROW_COUNTS:
+        for count in (7, 19) if is_emulated else ROW_COUNTS:
             actual = run_on_rows("rptq-run", tmp_path / "out", rows[:count], tmp_path)
             np.testing.assert_array_equal(actual, expected[:count], f"{sizes}, {count} rows")
+
+
+def estimate_with_shortlist(rows, codes, zeros, scales, *, exact, dropped, groups):
+    """As `#rptq.shortlist` says. Weights are by channel, and all are exact in floats."""
+    whole = (codes - zeros) * scales
+    coarse = ((codes >> dropped << dropped) + np.minimum(zeros, 1 << dropped - 1) - zeros) * scales
+    coarse[:, :exact] = whole[:, :exact]
+    results = rows @ coarse.T
+    for row, result in zip(rows, results, strict=True):
+        for group in range(groups):
+            chosen = group + groups * result[group::groups].argmax()
+            result[chosen] = whole[chosen] @ row
+    return results
+
+
+@pytest.mark.parametrize(("bits", "top", "size", "exact"), [(7, 4, 128, 1), (8, 3, 64, 2)])
+@pytest.mark.parametrize("target", CPUS + EMULATED_CPUS)
+def test_a_shortlist_on_a_tied_table(target, bits, top, size, exact, tmp_path):
+    """Each token's row of the table is the input of the head."""
+    random = np.random.default_rng(bits)
+    tokens, groups, sizes = 333, 128, [size] * 3
+    codes = random.integers(1 << bits, size=(tokens, 3 * size))
+    zeros = random.integers(1 << bits, size=(tokens, 3))
+    zeros[:4] = np.arange(4)[:, None]
+    scales = random.choice([0.25, 0.5], (tokens, 3))
+    x, y = f"tensor<?x{3 * size}xf32>", f"tensor<?x{tokens}xf32>"
+    terms = f"clusters {sizes}, scales {[1.0] * 3}, zero_points {[128] * 3}"
+    q = f"tensor<?x{3 * size}x!rptq.quantized<8, static, {terms}>>"
+    w = f"tensor<{tokens}x{3 * size}x!rptq.quantized<{bits}, stored, clusters {sizes}>>"
+    model = tmp_path / "model.mlir"
+    model.write_text(f"""func.func @f(%ids: tensor<?xi32>) -> {y} {{
+      %w = rptq.constant {dense(codes, "ui8")} scales {dense(scales, "bf16")}
+        zero_points {dense(zeros, "ui8")} -> {w}
+      %x = rptq.embedding %ids, %w : (tensor<?xi32>, {w}) -> {x}
+      %q = rptq.quantize %x : {x} -> {q}
+      %y = rptq.linear %q, %w shortlist<groups = {groups}, exact_clusters = {exact}, bits = {top}>
+        : ({q}, {w}) -> {y}
+      return %y : {y}
+    }}""")
+    zeros, scales = np.repeat(zeros, size, 1), np.repeat(scales, size, 1)
+    table = (codes - zeros) * scales
+    ids = np.r_[0:4, random.integers(tokens, size=15)]
+    rows = np.clip(np.round(table[ids]), -128, 127)
+    options = {"exact": exact * size, "dropped": bits - top, "groups": groups}
+    expected = estimate_with_shortlist(rows, codes, zeros, scales, **options)
+    assert 0.3 < (expected == rows @ table.T).mean() < 0.5
+
+    np.testing.assert_array_equal(
+        run_on_rows("rptq-interpret", model, ids, tmp_path), rows @ table.T
+    )
+    compile_for(model, tmp_path / "out", target)
+    for count in (1, 7, len(ids)):
+        actual = run_on_rows("rptq-run", tmp_path / "out", ids[:count], tmp_path)
+        np.testing.assert_array_equal(actual, expected[:count])

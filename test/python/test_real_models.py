@@ -44,6 +44,7 @@ def test_float_perplexity():
 @needs_data
 def test_best(tmp_path):
     compiled = rptq.compile(quantize(tmp_path / "dir", "best"), tmp_path / "out")
+    assert "shortlist" in (tmp_path / "dir/model.mlir").read_text()
     assert sum(file.stat().st_size for file in compiled.iterdir()) <= 91e6
     assert evaluate(compiled, "--against", GPT2)["kl"] <= 0.032
 

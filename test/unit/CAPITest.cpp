@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <utility>
 
 using namespace rptq_runtime;
 
@@ -19,14 +20,21 @@ static std::vector<float> toLogits(std::vector<float> probabilities) {
 static void expectShares(float temperature, float topP,
                          const std::vector<double> &expected) {
   constexpr int kDraws = 20000;
-  std::vector<float> logits = toLogits({0.1F, 0.5F, 0.15F, 0.25F});
+  // Far apart, among tokens that have no chance.
+  constexpr int32_t kGap = 400;
+  std::vector<float> logits(3 * kGap + 1, -HUGE_VALF);
+  for (size_t next = 0; float logit : toLogits({0.1F, 0.5F, 0.15F, 0.25F}))
+    logits[std::exchange(next, next + kGap)] = logit;
   auto sampler =
       openHandle<rptq_sampler>(rptq_sampler_open, temperature, topP, 7);
-  std::vector<double> shares(logits.size());
+  std::vector<double> shares(expected.size());
   for (int draw = 0; draw < kDraws; ++draw) {
     int32_t token = 0;
-    ASSERT_EQ(rptq_sample(sampler.get(), logits.data(), 4, &token), 0);
-    shares[token] += 1.0 / kDraws;
+    ASSERT_EQ(
+        rptq_sample(sampler.get(), logits.data(), std::ssize(logits), &token),
+        0);
+    ASSERT_EQ(token % kGap, 0);
+    shares[token / kGap] += 1.0 / kDraws;
   }
   // Four standard errors, and none for a token that is ruled out.
   for (size_t i = 0; i < shares.size(); ++i)

@@ -1,10 +1,13 @@
 //===- ExecutorTest.cpp - Tasks on threads --------------------------------===//
 
 #include "Runtime/CPU/Executor.h"
+#include "Runtime/CPU/Allowance.h"
+#include "TemporaryFolder.h"
 
 #include <gtest/gtest.h>
 
 #include <array>
+#include <fstream>
 
 using namespace rptq_runtime;
 
@@ -34,11 +37,62 @@ TEST(Executor, RunsEachTaskOnceAndStagesInOrder) {
       std::vector<Stage> stages;
       stages.reserve(kStages);
       for (int64_t i = 0; i < kStages; ++i)
-        stages.push_back({countUp, &arguments[i], kRows, 1 + i, kParts});
+        stages.push_back({countUp, &arguments[i], kParts, kRows, 1 + i, i});
 
       executor.run(stages);
       for (int64_t i = 0; i <= kStages; ++i)
         ASSERT_EQ(std::ranges::count(cells[i], i), kRows * kParts);
     }
   }
+}
+
+TEST(Executor, FinishesAllStagesOfALevelFirst) {
+  for (int threads : {2, 5}) {
+    Executor executor(threads, /*mostStages=*/4, /*scratchBytes=*/64);
+    for (int step = 0; step < 200; ++step) {
+      std::array<Cells, 5> cells = {};
+      // Two chains of two stages.
+      std::array<void *, 6> arguments = {cells.data(), &cells[1], &cells[2],
+                                         cells.data(), &cells[3], &cells[4]};
+      auto stage = [&](int first, int level) {
+        return Stage{countUp, &arguments[first], kParts,
+                     kRows,   1 + step % 7,      level};
+      };
+      executor.run(
+          std::array{stage(0, 0), stage(3, 0), stage(4, 1), stage(1, 1)});
+      ASSERT_EQ(std::ranges::count(cells[2], 2), kRows * kParts);
+      ASSERT_EQ(std::ranges::count(cells[4], 2), kRows * kParts);
+    }
+  }
+}
+
+using Allowance = mlir::rptq::InTemporaryFolder;
+
+TEST_F(Allowance, FollowsTheQuotaOfAnyEnclosingGroup) {
+  using Files = std::vector<std::pair<const char *, const char *>>;
+  auto count = [&](const char *groups, Files files) {
+    std::filesystem::remove_all(folder);
+    files.emplace_back("../../../proc/self/cgroup", groups);
+    for (auto [name, text] : files) {
+      auto path = (folder / "sys/fs/cgroup" / name).lexically_normal();
+      std::filesystem::create_directories(path.parent_path());
+      std::ofstream(path) << text;
+    }
+    return countUsableCPUs(folder);
+  };
+  int all = count("", {});
+  if (all < 2)
+    GTEST_SKIP() << "one CPU leaves nothing to take away";
+
+  EXPECT_EQ(count("0::/a/b\n", {{"a/b/cpu.max", "max 100000"}}), all);
+  EXPECT_EQ(count("0::/a/b\n", {{"a/b/cpu.max", "max 100000"},
+                                {"a/cpu.max", "50000 100000"}}),
+            1);
+  EXPECT_EQ(count("0::/\n", {{"cpu.max", "150000 100000"}}), 2);
+  EXPECT_EQ(count("0::/a\n", {{"b/cpu.max", "1 100000"}}), all);
+  for (auto [quota, expected] : {std::pair("-1", all), std::pair("100000", 1)})
+    EXPECT_EQ(count("5:memory:/x\n2:cpu,cpuacct:/docker/x\n",
+                    {{"cpu,cpuacct/cpu.cfs_quota_us", quota},
+                     {"cpu,cpuacct/cpu.cfs_period_us", "100000"}}),
+              expected);
 }

@@ -50,6 +50,8 @@ struct Recipe {
   bool corrects = false;
   /// Looks for the best clipping of each cluster of weights.
   bool clips = false;
+  /// Lets the head estimate the logits of unlikely tokens.
+  bool shortlists = false;
   /// GPTQ's damping, as a share of the Hessian's mean diagonal.
   float damping = 0.01F;
   /// The width of the head and of the table of tokens, or 8 where the scheme's

@@ -27,6 +27,9 @@ inline constexpr int64_t kPageTokens = 64;
 /// mapping to huge pages.
 inline constexpr int64_t kHugePage = int64_t{2} << 20;
 
+/// The runs of memory that a thread reads a matrix as.
+inline constexpr int64_t kWeightBanks = 2;
+
 /// Computes one task: one `part` of the columns, for some of the step's rows.
 /// Tasks of one launch may run at once, each with its own `scratch`.
 using KernelFn = void(void *const *arguments, int64_t firstRow, int64_t endRow,
@@ -37,6 +40,16 @@ using KernelFn = void(void *const *arguments, int64_t firstRow, int64_t endRow,
 
 /// An `int64_t()` beside the kernels that says how much scratch they need.
 inline constexpr const char *kScratchSizeSymbol = "rptq_scratch_bytes";
+
+/// Beside a CPU's kernels are two that measure the machine. A row of the first
+/// is `kProbeMultiplyAdds` by the target's dot instruction, which its one
+/// argument, a page of zeros, feeds. A row of the second reads `kProbeBytes` of
+/// its argument, as 2 to the power `part` streams.
+inline constexpr const char *kArithmeticProbeSymbol = "rptq_probe_arithmetic";
+inline constexpr const char *kMemoryProbeSymbol = "rptq_probe_memory";
+inline constexpr int64_t kProbeMultiplyAdds = int64_t{3} << 27;
+inline constexpr int64_t kProbeBytes = int64_t{8} << 20;
+inline constexpr int64_t kProbeParts = 4;
 
 /// The memory that an argument points into.
 enum class Space : uint8_t {
@@ -79,13 +92,32 @@ struct Variant {
   int64_t sharedBytes = 0;
 };
 
+/// What a launch cannot do without, which its time is judged against.
+struct Work {
+  /// For each row.
+  int64_t multiplyAdds = 0;
+  int64_t weightBytes = 0;
+  /// `kWeightBanks` equal runs of the weights. Its parts read each in turn.
+  int64_t streamOffset = 0;
+  int64_t streamBytes = 0;
+  /// For each key that a row sees, and each token in the cache.
+  int64_t keyMultiplyAdds = 0;
+  int64_t tokenBytes = 0;
+};
+
 struct Launch {
+  /// Launches with one label are profiled together.
+  std::string label;
+  Work work;
   /// By rising `mostRows`.
   std::vector<Variant> variants;
   std::vector<Argument> arguments;
   /// The rows whose results the caller wants come first in a step. A launch
   /// that leads to no key or value runs on those alone.
   bool needsAllRows = true;
+  /// Never less than that of the launch before. Launches of one level do not
+  /// touch each other's results, and so may run at once.
+  int64_t level = 0;
 };
 
 /// As `ModelSignature` in the dialect.

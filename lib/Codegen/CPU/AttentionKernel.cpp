@@ -55,19 +55,21 @@ private:
   /// Each row keeps softmax's denominator and, to apply a zero point of
   /// the values, the sum of the rounded weights: a vector of parts for each.
   int64_t getTallies() const { return spec.needsWeightSum() ? 2 : 1; }
+  /// What a page's largest weight is stored as.
+  double getWeightSteps() const { return dot.isFloat() ? 1 : AttentionOp::kMaxProbabilityCode; }
   int64_t getSumsWidth() const { return width + getTallies() * e.lanes; }
 
-  /// With one row there is too little work to hide the wait for the next page.
-  Expr loadAhead(const Array &now, const Array &next, const Expr &index) const {
-    if (rows == 1)
-      next.prefetch(index);
+  /// Pages lie too far apart for the hardware to see what comes next.
+  static Expr loadAhead(const Array &now, const Array &next, const Expr &index) {
+    next.prefetch(index);
     return now.load(index);
   }
 
   void scoreCluster(const Page &page, const Page &next, const Expr &cluster,
                     const Interval &steps);
   void score(const Page &page, const Page &next);
-  void weigh(const Page &page, const Page &next, const Expr &firstKey);
+  void findMaxima(const Page &page, const Page &next, const Expr &firstKey);
+  void weigh(const Page &page, const Expr &firstKey);
   void rescaleAndAdd(int64_t row, const Expr &column, const Expr &addend);
   void addValues(const Page &page, const Page &next, const Expr &firstKey);
   void normalize(const Expr &row, const Array &result);
@@ -119,13 +121,14 @@ void HeadEmitter::scoreCluster(const Page &page, const Page &next,
       if (vector == 0 && !dot.isFloat())
         rowTerms = query.getTerms(firstRow + row, cluster);
       products = dot.isFloat() ? fma(products, terms.scale, total)
-                               : addCluster(total, products, rowTerms, terms);
+                               : addCluster(total, products.to(e.f32), rowTerms, terms);
       to.store(0, products);
     };
     emitTile(e, dot,
              {.rows = rows,
               .vectors = dot.tileVectors,
               .steps = steps,
+              .mostUnsigned = static_cast<int64_t>(llvm::maxUIntN(layout.keys.bits)),
               .loadPanel = loadPanel,
               .loadRow = loadRow},
              keep);
@@ -147,43 +150,53 @@ void HeadEmitter::score(const Page &page, const Page &next) {
   }
 }
 
-void HeadEmitter::weigh(const Page &page, const Page &next,
-                        const Expr &firstKey) {
+/// Applies the keys' own terms to the scores, and notes each row's best.
+void HeadEmitter::findMaxima(const Page &page, const Page &next, const Expr &firstKey) {
+  Exprs gains;
   Exprs offsets;
-  Exprs allReciprocals;
   for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes) {
+    gains.push_back(loadAhead(page.gains, next.gains, slot));
     offsets.push_back(loadAhead(page.offsets, next.offsets, slot));
-    allReciprocals.push_back(spec.getReciprocals(offsets.back()));
   }
+  auto findAll = [&](bool hidesKeys) {
+    e.loop({0, rows}, 1, [&](Expr row) {
+      Expr best;
+      for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes) {
+        Array score = scores + (row * kPageTokens + slot);
+        Expr logit = fma(score.load(0), gains[slot / e.lanes], offsets[slot / e.lanes]);
+        // A hidden slot may hold anything, from a sequence that has ended.
+        if (hidesKeys)
+          logit = select(e.lanesBefore(slot, firstPosition + row + 1 - firstKey), logit, kHiddenScore);
+        score.store(0, logit);
+        best = slot == 0 ? logit : max(best, logit);
+      }
+      pageMaxima.store(row, e.maxOfLanes(best));
+    });
+  };
+  e.branch(firstPosition < firstKey + kPageTokens, [&] { findAll(true); }, [&] { findAll(false); });
+}
+
+void HeadEmitter::weigh(const Page &page, const Expr &firstKey) {
+  Exprs reciprocals;
+  for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes)
+    reciprocals.push_back(select(e.lanesBefore(slot, firstPosition + rows - firstKey),
+                                 spec.getReciprocals(page.offsets.load(slot)), 0));
 
   e.loop({0, rows}, 1, [&](Expr row) {
-    Expr visible = firstPosition + row + 1 - firstKey;
-    Exprs logits;
-    Exprs reciprocals;
-    Expr best;
-    for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes) {
-      // A hidden slot may hold anything, from a sequence that has ended.
-      Expr isVisible = e.lanesBefore(slot, visible);
-      Expr logit =
-          fma(scores.load(row * kPageTokens + slot),
-              loadAhead(page.gains, next.gains, slot), offsets[slot / e.lanes]);
-      logits.push_back(select(isVisible, logit, kHiddenScore));
-      reciprocals.push_back(
-          select(isVisible, allReciprocals[slot / e.lanes], 0));
-      best = slot == 0 ? logits.back() : max(best, logits.back());
-    }
-    best = e.maxOfLanes(best);
-    pageMaxima.store(row, best);
-
-    Exprs tallies(2, e.vector(e.f32, 0));
-    for (auto [vector, logit] : llvm::enumerate(logits)) {
-      Expr weight = exp2(logit - best) * AttentionOp::kMaxProbabilityCode;
-      tallies[0] = fma(weight, reciprocals[vector], tallies[0]);
-      if (!dot.isFloat())
-        weight = roundEven(weight);
+    Expr best = pageMaxima[row];
+    Exprs tallies(2, e.vector(e.f32, -0.0));
+    for (auto [vector, reciprocal] : llvm::enumerate(reciprocals)) {
+      Expr slot = row * kPageTokens + vector * e.lanes;
+      Expr weight = exp2(scores.load(slot) - best);
+      tallies[0] = fma(weight, reciprocal, tallies[0]);
+      if (dot.isFloat()) {
+        weights.store(slot, weight);
+      } else {
+        weight = fma(weight, getWeightSteps(), kRounder);
+        weights.store(slot, getRoundedByte(weight));
+        weight = weight - kRounder;
+      }
       tallies[1] = tallies[1] + weight;
-      weights.store(row * kPageTokens + vector * e.lanes,
-                    dot.isFloat() ? weight : weight.to(e.i32).to(e.i8));
     }
     for (int64_t tally : llvm::seq(getTallies()))
       pageTallies.store((row * getTallies() + tally) * e.lanes, tallies[tally]);
@@ -218,7 +231,7 @@ void HeadEmitter::addValues(const Page &page, const Page &next,
               .loadPanel = loadPanel,
               .loadRow = loadRow},
              [&](int64_t row, int64_t vector, Expr products) {
-               rescaleAndAdd(row, column + vector * e.lanes, products);
+               rescaleAndAdd(row, column + vector * e.lanes, products.to(e.f32));
              });
   };
 
@@ -235,7 +248,7 @@ void HeadEmitter::addValues(const Page &page, const Page &next,
 
 void HeadEmitter::normalize(const Expr &row, const Array &result) {
   Array from = sums + row * getSumsWidth();
-  Expr factor = 1 / e.sumOfLanes(from.load(width));
+  Expr factor = (1 / getWeightSteps()) / e.sumOfLanes(from.load(width));
   e.loop({0, width}, e.lanes, [&](Expr column) {
     Expr value = spec.applyValueTerms(
         frame, from.load(column),
@@ -263,7 +276,8 @@ void HeadEmitter::emit(function_ref<Array(Expr)> getResult) {
               Page next(frame, layout, firstRow, select(isLast, 0, index + 1),
                         select(isLast, head + 1, head) / spec.groupSize);
               score(page, next);
-              weigh(page, next, index * kPageTokens);
+              findMaxima(page, next, index * kPageTokens);
+              weigh(page, index * kPageTokens);
               Expr pageBest = pageMaxima.load(0);
               Expr best = max(oldBest, pageBest);
               factors.store(0, exp2(oldBest - best));
@@ -323,5 +337,7 @@ void cpu::planAttention(AttentionOp op, ProgramBuilder &builder) {
                         builder.addRows(arguments, "result", op),
                         getMostUnits(parts, op.getHeadSize())};
   AttentionShape::addValueTerms(op, arguments, builder);
-  builder.launch(spec, arguments, std::ssize(parts));
+  builder.launch(spec, arguments, std::ssize(parts)).work = {
+      .keyMultiplyAdds = 2 * spec.query.channels,
+      .tokenBytes = spec.value.channels / spec.page.headSize * spec.page.getBytes() / kPageTokens};
 }

@@ -19,20 +19,20 @@ FailureOr<Program> rptq::planCPUProgram(ModuleOp module,
 }
 
 /// Returns the scratch that the function needs.
-static int64_t emitKernel(Emitter &e, const Program::Entry &entry,
-                          const Schedule &schedule) {
-  SmallVector<Type> types(entry.argumentNames.size() + 1,
+static int64_t emitKernel(Emitter &e, StringRef symbol, ArrayRef<std::string> argumentNames,
+                          function_ref<void(Frame &)> emit) {
+  SmallVector<Type> types(argumentNames.size() + 1,
                           MemRefType::get(ShapedType::kDynamic, e.i8));
   types.append(3, e.getIndexType());
-  auto function = func::FuncOp::create(e, entry.getSymbol(schedule),
+  auto function = func::FuncOp::create(e, symbol,
                                        e.getFunctionType(types, {}));
   Block *body = function.addEntryBlock();
   OpBuilder::InsertionGuard guard(e);
   e.setInsertionPointToStart(body);
   ArrayRef<BlockArgument> task = body->getArguments().take_back(4);
-  Frame frame(e, *body, entry.argumentNames, task[0],
+  Frame frame(e, *body, argumentNames, task[0],
               {Expr(e, task[1]), Expr(e, task[2])}, Expr(e, task[3]));
-  entry.kernel->emit(frame, schedule);
+  emit(frame);
   func::ReturnOp::create(e);
   return frame.getScratchBytes();
 }
@@ -72,12 +72,19 @@ struct ConvertToVectorPass
                                                module.getBody()),
               cpu->dot.lanes);
     int64_t scratchBytes = 0;
+    auto add = [&](StringRef symbol, ArrayRef<std::string> names, auto emit) {
+      scratchBytes = std::max(scratchBytes, emitKernel(e, symbol, names, emit));
+    };
     for (const Program::Entry &entry : program->kernels)
       for (const Schedule &schedule : entry.kernel->getSchedules())
-        scratchBytes = std::max(scratchBytes, emitKernel(e, entry, schedule));
+        add(entry.getSymbol(schedule), entry.argumentNames,
+            [&](Frame &frame) { entry.kernel->emit(frame, schedule); });
+    add(rptq_runtime::kArithmeticProbeSymbol, {"data"},
+        [&](Frame &frame) { cpu::emitArithmeticProbe(frame, cpu->dot); });
+    add(rptq_runtime::kMemoryProbeSymbol, {"data"}, cpu::emitMemoryProbe);
     emitScratchSize(e, scratchBytes);
 
-    return approximateMath(module);
+    return approximateMath(module, cpu->scale);
   }
 };
 } // namespace

@@ -10,17 +10,59 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
+static Expr callIntrinsic(const Twine &name, Type result,
+                          ArrayRef<Expr> operands) {
+  ImplicitLocOpBuilder &b = operands.front().getBuilder();
+  auto values = llvm::map_to_vector(operands, std::mem_fn(&Expr::getValue));
+  return {
+      b, LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr(name), values)
+             .getResult(0)};
+}
+
+static Expr asBytes(const Expr &words) {
+  return words.bitcast(words.getBuilder().getI8Type());
+}
+
+static int64_t getBits(const Expr &words) {
+  return 32 * cast<VectorType>(words.getType()).getNumElements();
+}
+
 static Expr emitVNNI(const Expr &sums, const Expr &unsignedWords,
                      const Expr &signedWords) {
+  return callIntrinsic("llvm.x86.avx512.vpdpbusd." + Twine(getBits(sums)),
+                       sums.getType(),
+                       {sums, asBytes(unsignedWords), asBytes(signedWords)});
+}
+
+/// `vpmaddubsw` saturates, but two products of small elements never get there.
+static Expr emitHalfSums(const Expr &sums, const Expr &unsignedWords,
+                         const Expr &signedWords) {
+  Builder &b = sums.getBuilder();
+  Expr halves = sums.bitcast(b.getI16Type());
+  Expr pairs = callIntrinsic(
+      getBits(sums) == 256 ? "llvm.x86.avx2.pmadd.ub.sw"
+                           : "llvm.x86.avx512.pmaddubs.w.512",
+      halves.getType(), {asBytes(unsignedWords), asBytes(signedWords)});
+  return (halves + pairs).bitcast(b.getI32Type());
+}
+
+/// `sdot` takes both sides as signed.
+static Expr emitSignedDot(const Expr &sums, const Expr &lhs, const Expr &rhs) {
+  return callIntrinsic("llvm.aarch64.neon.sdot", sums.getType(),
+                       {sums, asBytes(lhs), asBytes(rhs)});
+}
+
+/// u * s = (u - 128) * s - (-128 * s), whose second term a tile's sums share.
+static Expr emitOffsetDot(const Expr &sums, const Expr &unsignedWords,
+                          const Expr &signedWords) {
   ImplicitLocOpBuilder &b = sums.getBuilder();
-  Type byte = b.getI8Type();
-  SmallVector<Value> operands = {sums.getValue(),
-                                 unsignedWords.bitcast(byte).getValue(),
-                                 signedWords.bitcast(byte).getValue()};
-  return {b, LLVM::CallIntrinsicOp::create(
-                 b, sums.getType(),
-                 b.getStringAttr("llvm.x86.avx512.vpdpbusd.512"), operands)
-                 .getResult(0)};
+  auto splat = [&](uint32_t word) {
+    return Expr(
+        b, Expr(static_cast<int32_t>(word)).materialize(b, sums.getType()));
+  };
+  Expr signs = splat(0x80808080);
+  return emitSignedDot(sums, unsignedWords ^ signs, signedWords) -
+         emitSignedDot(splat(0), signs, signedWords);
 }
 
 /// Widens even and odd bytes to 16 bits in place, which needs no shuffle. LLVM
@@ -37,6 +79,14 @@ static Expr emitPortable(const Expr &sums, const Expr &unsignedWords,
          multiply(lhs >> 8, shiftRightSigned(rhs, 8));
 }
 
+static Expr emitScale(const Expr &x, const Expr &exponent) {
+  ImplicitLocOpBuilder &b = x.getBuilder();
+  Expr allLanes(b, Expr(-1).materialize(b, b.getI16Type()));
+  Expr currentRounding(b, Expr(4).materialize(b, b.getI32Type()));
+  return callIntrinsic("llvm.x86.avx512.mask.scalef.ps.512", x.getType(),
+                       {x, exponent, x, allLanes, currentRounding});
+}
+
 /// From the least capable to the most, in each architecture.
 static std::vector<CPUTarget> getTargets() {
   constexpr StringLiteral kX86 = "x86_64-unknown-linux-gnu";
@@ -47,19 +97,27 @@ static std::vector<CPUTarget> getTargets() {
   };
   auto v3 = extend({"x86_64"}, {"avx2", "fma", "bmi", "bmi2"});
   auto v4 = extend(v3, {"avx512f", "avx512bw", "avx512dq", "avx512vl"});
+  constexpr StringLiteral kArm = "aarch64-unknown-linux-gnu";
   // Tiles leave room for a step of the panel and a row's word, twice over where
   // bytes are widened, in 16 or 32 registers.
   return {
-      {"x86-64-v3", kX86, v3, {8, 4, 4, 2, emitPortable}},
-      {"x86-64-v4", kX86, v4, {16, 4, 4, 4, emitPortable}},
+      {"x86-64-v3", kX86, v3, {8, 4, 4, 2, emitPortable, emitHalfSums, true}},
+      {"x86-64-v3-vnni", kX86, extend(v3, {"avxvnni"}), {8, 4, 6, 2, emitVNNI}},
+      {"x86-64-v4",
+       kX86,
+       v4,
+       {16, 4, 4, 4, emitPortable, emitHalfSums, true},
+       emitScale},
       {"x86-64-v4-vnni",
        kX86,
        extend(v4, {"avx512vnni"}),
-       {16, 4, 6, 4, emitVNNI}},
-      {"aarch64",
-       "aarch64-unknown-linux-gnu",
-       {"aarch64"},
-       {8, 4, 3, 2, emitPortable}},
+       {16, 4, 6, 4, emitVNNI},
+       emitScale},
+      {"aarch64", kArm, {"aarch64"}, {8, 4, 3, 2, emitPortable}},
+      {"aarch64-dotprod",
+       kArm,
+       {"aarch64", "dotprod"},
+       {4, 4, 4, 4, emitOffsetDot, emitSignedDot}},
   };
 }
 

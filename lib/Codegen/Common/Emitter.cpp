@@ -2,6 +2,7 @@
 
 #include "rptq/Codegen/Common/Emitter.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -41,7 +42,8 @@ Expr Emitter::lanesIn(const Expr &first, const Interval &range) {
 }
 
 Exprs Emitter::fold(const Interval &range, int64_t step, ArrayRef<Expr> initial,
-                    function_ref<Exprs(Expr, ArrayRef<Expr>)> body) {
+                    function_ref<Exprs(Expr, ArrayRef<Expr>)> body,
+                    bool staysRolled) {
   auto unwrap = [](ArrayRef<Expr> exprs) {
     return llvm::map_to_vector(exprs, std::mem_fn(&Expr::getValue));
   };
@@ -58,6 +60,11 @@ Exprs Emitter::fold(const Interval &range, int64_t step, ArrayRef<Expr> initial,
         Exprs next = body(Expr(*this, counter), wrap(carried));
         scf::YieldOp::create(*this, unwrap(next));
       });
+  if (staysRolled)
+    op->setAttr(
+        "loop_annotation",
+        parseAttribute("#llvm.loop_annotation<unroll = <disable = true>>",
+                       getContext()));
   return wrap(op.getResults());
 }
 
@@ -189,6 +196,10 @@ void Array::store(const Expr &index, const Expr &value) const {
                             /*nontemporal=*/false, e.getAlignment(type));
 }
 
+Expr Array::loadIf(const Expr &mask, const Expr &index) const {
+  return emitter->loadLanes(getView(), index, mask.getValue());
+}
+
 void Array::storeIf(const Expr &mask, const Expr &index,
                     const Expr &value) const {
   emitter->storeLanes(getView(), index, mask.getValue(), value.getValue());
@@ -197,8 +208,7 @@ void Array::storeIf(const Expr &mask, const Expr &index,
 Expr Array::loadWithin(int64_t size, const Expr &index) const {
   if (size % emitter->lanes == 0)
     return load(index);
-  Value mask = emitter->lanesBefore(index, size).getValue();
-  return emitter->loadLanes(getView(), index, mask);
+  return loadIf(emitter->lanesBefore(index, size), index);
 }
 
 void Array::storeWithin(int64_t size, const Expr &index,

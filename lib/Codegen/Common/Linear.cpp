@@ -31,9 +31,10 @@ LinearShape LinearShape::get(LinearOp op, const Operand &result,
                              Arguments &arguments, ProgramBuilder &builder) {
   DotInstruction dot = builder.getDotFor(op.getInput());
   RankedTensorType type = op.getWeight().getType();
-  auto weight = PanelLayout::get(type, dot);
+  std::vector<PanelLayout> planes = Planes::get(op, dot).scanned;
+  const PanelLayout &weight = planes.front();
   RowLayout columns = builder.addRows(
-      arguments, "weight", {type, builder.addMatrix(op.getWeight(), weight)});
+      arguments, "weight", {type, builder.addMatrix(op.getWeight(), planes)});
 
   int64_t biasBytes =
       weight.getPanels() * weight.width * int64_t{sizeof(float)};
@@ -63,10 +64,15 @@ Expr LinearShape::finish(Frame &frame, const Expr &row, const Expr &channel,
                          Expr total) const {
   if (activation)
     total = activate(*activation, total);
+  // The last panel may run past the end of a row.
   auto load = [&](StringRef name, const RowLayout &layout) {
     return frame.getRows(name, layout)
         .getFloats(row)
-        .loadWithin(layout.channels, channel);
+        .loadWithin(layout.channels,
+                    layout.channels % weight.width == 0
+                        ? channel
+                        : min(channel, (layout.channels - 1) / layout.lanes *
+                                           layout.lanes));
   };
   if (multiplier)
     total = total * load("multiplier", *multiplier);

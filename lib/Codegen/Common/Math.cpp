@@ -11,28 +11,12 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-Expr rptq::exp2(const Expr &x) {
-  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the lowest bits,
-  // from where one shift makes it an exponent.
-  constexpr double kExponentBias = 127;
-  constexpr double kShifter = 0x1.8p23 + kExponentBias;
-  Expr bounded = max(x, -kExponentBias);
-  Expr shifted = bounded + kShifter;
-  Expr fraction = bounded - (shifted - kShifter);
+Expr rptq::getRoundedByte(const Expr &x) {
   Builder &b = x.getBuilder();
-  Expr power = (shifted.bitcast(b.getI32Type()) << 23).bitcast(b.getF32Type());
-
-  // Taylor's series on [-1/2, 1/2].
-  auto coefficient = [](int n) {
-    return std::pow(std::numbers::ln2, n) / std::tgamma(n + 1);
-  };
-  constexpr int kDegree = 5;
-  Expr series = coefficient(kDegree);
-  for (int n = kDegree - 1; n >= 0; --n)
-    series = fma(series, fraction, coefficient(n));
-  return series * power;
+  return x.bitcast(b.getI32Type()).to(b.getI8Type());
 }
 
+Expr rptq::exp2(const Expr &x) { return x.apply<math::Exp2Op>(); }
 Expr rptq::log2(const Expr &x) { return x.apply<math::Log2Op>(); }
 Expr rptq::sqrt(const Expr &x) { return x.apply<math::SqrtOp>(); }
 
@@ -63,7 +47,36 @@ Expr rptq::activate(Activation kind, const Expr &x) {
   llvm_unreachable("unknown activation");
 }
 
-LogicalResult rptq::approximateMath(Operation *root) {
+static Expr expandExp2(const Expr &x, ScaleFn *scale) {
+  auto approximate = [](const Expr &fraction) {
+    // The least relative error on [-1/2, 1/2] that leaves 2^0 exact.
+    constexpr std::array kCoefficients = {0.0095828635, 0.0559064578, 0.240240986, 0.69312419, 1.0};
+    Expr series = kCoefficients.front();
+    for (double coefficient : llvm::drop_begin(kCoefficients))
+      series = fma(series, fraction, coefficient);
+    return series;
+  };
+  if (scale && isa<VectorType>(x.getType())) {
+    Expr whole = roundEven(x);
+    return scale(approximate(x - whole), whole);
+  }
+
+  // One shift makes an exponent of the rounded integer.
+  constexpr double kExponentBias = 127;
+  constexpr double kShifter = kRounder + kExponentBias;
+  Expr bounded = max(x, -kExponentBias);
+  Expr shifted = bounded + kShifter;
+  Builder &b = x.getBuilder();
+  Expr power = (shifted.bitcast(b.getI32Type()) << 23).bitcast(b.getF32Type());
+  return approximate(bounded - (shifted - kShifter)) * power;
+}
+
+LogicalResult rptq::approximateMath(Operation *root, ScaleFn *scale) {
+  root->walk([&](math::Exp2Op op) {
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    op.replaceAllUsesWith(expandExp2({b, op.getOperand()}, scale).getValue());
+    op.erase();
+  });
   RewritePatternSet patterns(root->getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
     return llvm::is_contained({"math.cos", "math.erf", "math.log2", "math.sin"},

@@ -6,30 +6,43 @@ using namespace mlir;
 using namespace mlir::rptq;
 
 namespace {
-/// What is needed of each value that the result depends on.
-struct Demand {
-  /// Null for the result itself.
-  Operation *lastUser = nullptr;
-  /// Whether it is needed even for rows whose results are not wanted.
-  bool onAllRows = false;
-};
+/// Ops that do not depend on each other.
+using Wave = SmallVector<Operation *>;
 } // namespace
 
-static DenseMap<Value, Demand> findDemands(const ModelSignature &model) {
-  DenseMap<Value, Demand> demands = {{model.result, {}}};
+/// For each value that the result depends on, whether it is needed even for rows
+/// whose results are not wanted.
+static DenseMap<Value, bool> findDemands(const ModelSignature &model) {
+  DenseMap<Value, bool> onAllRows = {{model.result, false}};
   for (Operation &op : llvm::reverse(model.getOps())) {
-    if (!demands.contains(op.getResult(0)))
+    if (!onAllRows.contains(op.getResult(0)))
       continue;
-    bool onAllRows = demands[op.getResult(0)].onAllRows;
+    bool isOnAllRows = onAllRows[op.getResult(0)];
     for (Value operand : op.getOperands())
-      demands.try_emplace(operand, Demand{&op}).first->second.onAllRows |=
-          onAllRows;
-    if (auto attention = dyn_cast<AttentionOp>(op)) {
-      demands[attention.getKey()].onAllRows = true;
-      demands[attention.getValue()].onAllRows = true;
-    }
+      onAllRows[operand] |= isOnAllRows;
+    if (auto attention = dyn_cast<AttentionOp>(op))
+      onAllRows[attention.getKey()] = onAllRows[attention.getValue()] = true;
   }
-  return demands;
+  return onAllRows;
+}
+
+/// Puts each op that computes in the first wave after its operands.
+static SmallVector<Wave> findWaves(const ModelSignature &model,
+                                   const DenseMap<Value, bool> &demands) {
+  SmallVector<Wave> waves;
+  DenseMap<Value, size_t> readyAt;
+  for (Operation &op : model.getOps()) {
+    if (isWeight(&op) || isa<PositionsOp>(op) || !demands.contains(op.getResult(0)))
+      continue;
+    size_t index = 0;
+    for (Value operand : op.getOperands())
+      index = std::max(index, readyAt.lookup(operand));
+    if (index == waves.size())
+      waves.emplace_back();
+    waves[index].push_back(&op);
+    readyAt[op.getResult(0)] = index + 1;
+  }
+  return waves;
 }
 
 static LogicalResult verifySupported(Operation *op) {
@@ -67,34 +80,47 @@ FailureOr<Program> rptq::planProgram(ModuleOp module, const BackEnd &backEnd) {
   builder.places[model->input] = {Space::Input};
   builder.places[model->result] = {Space::Output};
 
-  DenseMap<Value, Demand> demands = findDemands(*model);
-  for (Operation &op : model->getOps()) {
-    Value result = op.getResult(0);
-    if (isWeight(&op) || !demands.contains(result))
-      continue;
-    if (failed(verifySupported(&op)))
-      return failure();
-    if (isa<PositionsOp>(op)) {
-      builder.places[result] = {Space::Positions};
-      continue;
+  for (Operation &op : model->getOps())
+    if (isa<PositionsOp>(op))
+      builder.places[op.getResult(0)] = {Space::Positions};
+
+  DenseMap<Value, bool> demands = findDemands(*model);
+  SmallVector<Wave> waves = findWaves(*model, demands);
+  DenseMap<Value, const Wave *> lastUsers;
+  for (const Wave &wave : waves)
+    for (Operation *op : wave)
+      for (Value operand : op->getOperands())
+        lastUsers[operand] = &wave;
+
+  auto &launches = builder.program.manifest.launches;
+  for (const Wave &wave : waves) {
+    int64_t firstLaunch = std::ssize(launches);
+    int64_t firstLevel = launches.empty() ? 0 : launches.back().level + 1;
+    for (Operation *op : wave) {
+      if (failed(verifySupported(op)))
+        return failure();
+      Value result = op->getResult(0);
+      if (result != model->result)
+        builder.places[result] = builder.allocate(
+            RowLayout::get(result.getType(), backEnd.dot.lanes).getRowBytes() *
+            kMaxStepRows);
+      builder.needsAllRows = demands[result];
+      builder.level = firstLevel;
+      if (auto linear = dyn_cast<LinearOp>(op))
+        backEnd.planLinear(linear, builder);
+      else if (auto attention = dyn_cast<AttentionOp>(op))
+        backEnd.planAttention(attention, builder);
+      else
+        planRowOp(op, builder);
     }
-    if (result != model->result)
-      builder.places[result] = builder.allocate(
-          RowLayout::get(result.getType(), backEnd.dot.lanes).getRowBytes() *
-          kMaxStepRows);
+    std::ranges::sort(llvm::drop_begin(launches, firstLaunch), {}, &rptq_runtime::Launch::level);
 
-    builder.needsAllRows = demands[result].onAllRows;
-    if (auto linear = dyn_cast<LinearOp>(op))
-      backEnd.planLinear(linear, builder);
-    else if (auto attention = dyn_cast<AttentionOp>(op))
-      backEnd.planAttention(attention, builder);
-    else
-      planRowOp(&op, builder);
-
+    // A wave's ops may run at once, so none takes over another's memory.
     SmallVector<Argument> done = std::exchange(builder.temporaries, {});
-    for (Value operand : op.getOperands())
-      if (demands[operand].lastUser == &op)
-        done.push_back(builder.places.lookup(operand));
+    for (Operation *op : wave)
+      for (Value operand : op->getOperands())
+        if (lastUsers[operand] == &wave)
+          done.push_back(builder.places.lookup(operand));
     for (Argument place : done)
       if (place.space == Space::Activations)
         builder.occupied.erase(place.offset);

@@ -38,16 +38,19 @@ Argument ProgramBuilder::addVector(Value weight, int64_t multiple) {
                      });
 }
 
-Argument ProgramBuilder::addMatrix(Value weight, const PanelLayout &layout) {
-  auto [entry, isNew] =
-      matrices.try_emplace({weight, layout.width, layout.packing.depth});
-  if (isNew)
-    entry->second =
-        addConstant(Space::Weights, layout.getBytes(),
-                    [=](const TensorStore &store, auto zeros) {
-                      layout.pack(Weight::read(weight, store), zeros);
-                    });
-  return entry->second;
+Argument ProgramBuilder::addMatrix(Value weight, ArrayRef<PanelLayout> planes) {
+  for (const auto &[known, place] : matrices[weight])
+    if (known == planes.back())
+      return place;
+  Argument place = addConstant(
+      Space::Weights, planes.back().getBytes(),
+      [weight, planes = planes.vec()](const TensorStore &store, auto zeros) {
+        Weight data = Weight::read(weight, store);
+        for (const PanelLayout &plane : planes)
+          plane.pack(data, zeros);
+      });
+  matrices[weight].emplace_back(planes.back(), place);
+  return place;
 }
 
 RowLayout ProgramBuilder::addRows(Arguments &arguments, StringRef name,
@@ -66,9 +69,9 @@ Argument ProgramBuilder::addToPages(int64_t bytes) {
   return place;
 }
 
-void ProgramBuilder::addLaunch(std::unique_ptr<Kernel> kernel,
-                               const Arguments &arguments, int64_t parts,
-                               bool fillsCache) {
+rptq_runtime::Launch &ProgramBuilder::addLaunch(std::unique_ptr<Kernel> kernel,
+                                                const Arguments &arguments,
+                                                int64_t parts) {
   auto entry = llvm::find_if(program.kernels, [&](const Program::Entry &known) {
     return *known.kernel == *kernel;
   });
@@ -87,7 +90,10 @@ void ProgramBuilder::addLaunch(std::unique_ptr<Kernel> kernel,
                                parts * schedule.splits,
                                dot.isWarpWide() ? schedule.threads : 0});
   llvm::append_range(launch.arguments, llvm::make_second_range(arguments));
-  launch.needsAllRows = needsAllRows || fillsCache;
+  launch.label = entry->kernel->getName();
+  launch.needsAllRows = needsAllRows;
+  launch.level = level++;
+  return launch;
 }
 
 /// Takes the first gap that fits, which is likely to be in a cache still.

@@ -1,7 +1,7 @@
 //===- RowKernel.cpp - Ops that work on one row at a time -----------------===//
 //
 // Each gives a row of floats in the order of its input. Where the result has
-// another order, that is only a matter of store addresses. The row is quantized
+// another order, that is only a matter of addresses. The row is quantized
 // on its way out if its type says so.
 //
 //===----------------------------------------------------------------------===//
@@ -32,17 +32,19 @@ struct Source {
                               lanes);
   }
 
-  /// Sets each cluster of `values` to `(code + negatedZeroPoint) * scale`.
-  RowFn dequantize(const Array &values,
+  /// Sets `clusters` of `values` to `(code + negatedZeroPoint) * scale`, or
+  /// `adds` that.
+  RowFn dequantize(const Array &values, const Interval &clusters, bool adds,
                    function_ref<Expr(Expr cluster, Expr channel)> loadCodes,
                    function_ref<PanelTerms(Expr cluster)> getTerms) const {
     Emitter &e = frame.e;
-    e.sharedLoop(input.getWhole().clusters, 1, [&](Expr cluster) {
+    e.sharedLoop(clusters, 1, [&](Expr cluster) {
       PanelTerms terms = getTerms(cluster);
       e.loop(input.getRuns(cluster, e.lanes), 1, [&](Expr vector) {
         Expr channel = vector * e.lanes;
         Expr steps = loadCodes(cluster, channel) + terms.negatedZeroPoint;
-        Expr real = steps * terms.scale;
+        Expr real = adds ? fma(steps, terms.scale, values.load(channel))
+                         : steps * terms.scale;
         values.storeIf(e.lanesIn(channel, input.getChannels(cluster)), channel,
                        real);
       });
@@ -71,7 +73,7 @@ struct Copy {
     if (!input.layout.isQuantized())
       return [&](Expr channel) { return source.load(channel); };
     return source.dequantize(
-        source.allocateRow(),
+        source.allocateRow(), input.getWhole().clusters, /*adds=*/false,
         [&](Expr cluster, Expr channel) {
           return input.getCodes(source.row, cluster)
               .load(channel)
@@ -231,32 +233,52 @@ struct LookUp {
   static constexpr StringLiteral kName = "embedding";
   bool operator==(const LookUp &) const = default;
 
-  RowFn emit(const Source &source) const {
+  static RowFn readPlane(const Source &source, const PanelLayout &table,
+                         const Array &matrix, const Expr &index,
+                         const Array &values) {
     Emitter &e = source.frame.e;
-    Expr index = source.frame["indices"].as(e.i32).loadIndex(source.row);
-    Panel panel(e, table, source.frame["input"], index / table.width);
+    Panel panel(e, table, matrix, index / table.width);
     Expr lane = index % table.width;
-    Array values = source.allocateRow();
+    Array codes = table.isRemainder ? source.allocateRow() : values;
     int64_t depth = table.packing.depth;
     e.scalarLoop(
         {0, llvm::divideCeilSigned(table.columns, depth)}, [&](Expr index) {
           Expr operand =
               table.packing.read(index / table.streams, [&](Expr word) {
-                return panel.getWords(word, index % table.streams)[lane];
+                return panel.getWords(word, index % table.streams, lane)[0];
               });
           if (depth > 1)
             operand = operand.splat(1).bitcast(e.i8).zeroExtend(e.i32);
-          values.store(index * depth, operand.to(e.f32));
+          codes.store(table.firstColumn + index * depth, operand.to(e.f32));
         });
-    RowFn codes = source.read(values);
+    RowFn loadCodes = source.read(codes);
     if (!table.isQuantized())
-      return codes;
+      return loadCodes;
     return source.dequantize(
-        values, [&](Expr, Expr channel) { return codes(channel); },
+        values, table.getClusters(), table.isRemainder,
+        [&](Expr, Expr channel) { return loadCodes(channel); },
         [&](Expr cluster) { return panel.getTerms(cluster, lane, 0); });
   }
 
-  PanelLayout table;
+  RowFn emit(const Source &source) const {
+    Expr index =
+        source.frame["indices"].as(source.frame.e.i32).loadIndex(source.row);
+    if (!planes.scanned.front().isQuantized() &&
+        planes.scanned.front().width == 1)
+      return [row = Source{source.frame, source.input, index}](Expr channel) {
+        return row.load(channel);
+      };
+    Array values = source.allocateRow();
+    RowFn row;
+    for (const PanelLayout &plane : planes.scanned)
+      row = readPlane(source, plane, source.frame["input"], index, values);
+    if (planes.remainder)
+      row = readPlane(source, *planes.remainder, source.frame["remainder"],
+                      index, values);
+    return row;
+  }
+
+  Planes planes;
 };
 
 template <typename Function>
@@ -272,16 +294,27 @@ struct RowSpec {
   }
   bool operator==(const RowSpec &) const = default;
 
-  static RowFn reorder(const Source &source, const RowFn &compute) {
+  RowFn reorder(const Source &source, const RowFn &compute) const {
     Emitter &e = source.frame.e;
+    Interval channels = source.input.getWhole().channels;
+    Array places = source.frame["places"].as(e.i32);
     Array ordered = source.allocateRow();
-    e.sharedLoop(source.input.getWhole().channels, e.lanes, [&](Expr channel) {
-      Expr values = compute(channel);
-      Expr to = source.frame["destinations"].as(e.i32).load(channel);
-      // Scalar stores are faster than any CPU's scatter instruction.
-      for (int64_t i : llvm::seq(e.getLanesType(e.f32).getNumElements()))
-        ordered.store(to.getElement(i).to(e.getIndexType()),
-                      values.getElement(i));
+    if (isWarpWide) {
+      e.sharedLoop(channels, e.lanes, [&](Expr channel) {
+        Expr values = compute(channel);
+        ordered.store(places.load(channel).getElement(0).to(e.getIndexType()),
+                      values.getElement(0));
+      });
+      return source.read(ordered);
+    }
+    // Scalar loads, stored in sequence, beat a CPU's gathers and scatters.
+    Array values = source.allocateRow();
+    e.loop(channels, e.lanes,
+           [&](Expr channel) { values.store(channel, compute(channel)); });
+    e.loop(channels, e.lanes, [&](Expr first) {
+      for (int64_t lane : llvm::seq(e.lanes))
+        ordered.as(e.i32).store(
+            first + lane, values.as(e.i32)[places.loadIndex(first + lane)]);
     });
     return source.read(ordered);
   }
@@ -315,13 +348,14 @@ static void launch(Function function, const Operand &input,
                             builder.addRows(arguments, "result", result),
                             from != to, builder.dot.isWarpWide()};
   if (spec.reorders) {
-    SmallVector<int32_t> destinations =
-        getSourcePositions(to, from, spec.input.channels);
+    // Where a GPU puts each channel, and where a CPU finds it.
+    SmallVector<int32_t> places =
+        spec.isWarpWide ? getSourcePositions(to, from, spec.input.channels)
+                        : getSourcePositions(from, to, spec.input.channels);
     // Lanes past the end stay there.
-    while (destinations.size() % builder.dot.lanes != 0)
-      destinations.push_back(static_cast<int32_t>(destinations.size()));
-    arguments.emplace_back("destinations",
-                           builder.addTable(ArrayRef(destinations).vec()));
+    while (places.size() % builder.dot.lanes != 0)
+      places.push_back(static_cast<int32_t>(places.size()));
+    arguments.emplace_back("places", builder.addTable(ArrayRef(places).vec()));
   }
   builder.launch(spec, arguments, /*parts=*/1);
 }
@@ -371,16 +405,19 @@ void rptq::planRowOp(Operation *op, ProgramBuilder &builder) {
         // A table that a layer also multiplies by is read from its panels.
         TypedValue<RankedTensorType> table = op.getTable();
         auto user = llvm::find_if(table.getUsers(), llvm::IsaPred<LinearOp>);
-        bool isShared = user != table.user_end();
-        auto layout = PanelLayout::get(
-            table.getType(),
-            isShared ? builder.getDotFor(cast<LinearOp>(*user).getInput())
-                     : builder.dot);
-        if (!isShared)
-          layout.width = 1;
-        launch(LookUp{layout},
-               {table.getType(), builder.addMatrix(table, layout)}, result,
-               {{"indices", input.place}}, builder);
+        Planes planes = {
+            {PanelLayout::get(table.getType(), builder.dot).byRows()}};
+        if (user != table.user_end()) {
+          auto linear = cast<LinearOp>(*user);
+          planes = Planes::get(linear, builder.getDotFor(linear.getInput()));
+        }
+        Operand scanned = {table.getType(),
+                           builder.addMatrix(table, planes.scanned)};
+        Arguments arguments = {{"indices", input.place}};
+        if (planes.remainder)
+          arguments.emplace_back("remainder",
+                                 builder.addMatrix(table, *planes.remainder));
+        launch(LookUp{planes}, scanned, result, arguments, builder);
       })
       .DefaultUnreachable("not an op on rows");
 }

@@ -2,12 +2,13 @@
 
 #include "rptq/Codegen/Common/RowLayout.h"
 
+#include "rptq/Codegen/Common/Math.h"
+
 using namespace mlir;
 using namespace mlir::rptq;
 
 /// A whole number of panels on every target.
 static constexpr int32_t kFloatRun = 64;
-static constexpr int64_t kCacheLine = 64;
 
 RowLayout RowLayout::get(Type tensor, int64_t lanes) {
   int64_t channels = getNumChannels(tensor);
@@ -154,9 +155,9 @@ Array Rows::getCodeSums(const Expr &row) const {
 void Rows::quantize(const Expr &row, const Expr &cluster,
                     function_ref<Expr(Expr)> compute) const {
   Interval vectors = getRuns(cluster, layout.lanes);
-  auto keepOwn = [&](const Expr &channel, const Expr &value) {
+  auto keepOwn = [&](const Expr &channel, const Expr &value, double other) {
     return layout.isRagged()
-               ? select(e.lanesIn(channel, getChannels(cluster)), value, 0)
+               ? select(e.lanesIn(channel, getChannels(cluster)), value, other)
                : value;
   };
 
@@ -170,7 +171,7 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
   } else {
     Expr ranges = e.foldOne(vectors, 1, zeros, [&](Expr vector, Expr range) {
       Expr channel = vector * layout.lanes;
-      return max(range, keepOwn(channel, abs(compute(channel))));
+      return max(range, keepOwn(channel, abs(compute(channel)), 0));
     });
     Expr range = max(e.maxOfLanes(ranges), QuantizedType::kMinRange);
     float steps = layout.isFitted ? QuantizedType::getFittedSteps(layout.bits)
@@ -179,25 +180,26 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
     inverse = steps / range;
   }
 
+  // With `kRounder` added.
   auto round = [&](const Expr &steps) {
     if (layout.isFitted)
-      return min(max(fma(floor(steps), 2, 1), -maxCode), maxCode);
+      return min(max(fma(floor(steps), 2, 1), -maxCode), maxCode) + kRounder;
     if (layout.isStatic)
-      return min(
-          max(roundEven(steps) + getStaticZeroPoint(cluster), -maxCode - 1),
-          maxCode);
-    return roundEven(steps);
+      return min(max(steps + kRounder + getStaticZeroPoint(cluster), kRounder - maxCode - 1), kRounder + maxCode);
+    return steps + kRounder;
   };
   // The sums of the codes, and of the two sides of a fitted scale.
   Exprs sums =
-      e.fold(vectors, 1, {zeros, zeros, zeros},
+      e.fold(vectors, 1, {e.vector(e.i32, 0), zeros, zeros},
              [&](Expr vector, ArrayRef<Expr> carried) {
                Expr channel = vector * layout.lanes;
-               Expr steps = keepOwn(channel, compute(channel) * inverse);
-               Expr code = keepOwn(channel, round(steps));
-               getCodes(row, cluster).store(channel, code.to(e.i32).to(e.i8));
-               return Exprs{carried[0] + code, fma(steps, steps, carried[1]),
-                            fma(steps, code, carried[2])};
+               Expr steps = keepOwn(channel, compute(channel) * inverse, 0);
+               Expr code = keepOwn(channel, round(steps), kRounder);
+               getCodes(row, cluster).store(channel, getRoundedByte(code));
+               // LLVM gathers the constants of this sum into one.
+               Expr integer = code.bitcast(e.i32) - std::bit_cast<int32_t>(static_cast<float>(kRounder));
+               return Exprs{carried[0] + integer, fma(steps, steps, carried[1]),
+                            fma(steps, code - kRounder, carried[2])};
              });
   if (layout.isFitted) {
     Expr squares = e.sumOfLanes(sums[1]) + QuantizedType::kMinRange;
@@ -205,7 +207,7 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
         scale * (squares / (e.sumOfLanes(sums[2]) + QuantizedType::kMinRange));
   }
   getScales(row).store(cluster, scale);
-  getCodeSums(row).store(cluster, e.sumOfLanes(sums[0]));
+  getCodeSums(row).store(cluster, e.sumOfLanes(sums[0].to(e.f32)));
 }
 
 void Rows::store(const Expr &row, const Part &part,

@@ -2,10 +2,15 @@
 
 #include "../Artifact.h"
 #include "../Device.h"
+#include "Allowance.h"
 #include "Executor.h"
 #include "rptq/Runtime/Engine.h"
 
 #include <dlfcn.h>
+#include <sys/auxv.h>
+
+#include <cstring>
+#include <utility>
 
 using namespace rptq_runtime;
 namespace fs = std::filesystem;
@@ -18,10 +23,10 @@ static bool hasFeature(std::string_view name) {
   return name == "x86_64" || RPTQ_HAS("avx2") || RPTQ_HAS("fma") ||
          RPTQ_HAS("bmi") || RPTQ_HAS("bmi2") || RPTQ_HAS("avx512f") ||
          RPTQ_HAS("avx512bw") || RPTQ_HAS("avx512dq") || RPTQ_HAS("avx512vl") ||
-         RPTQ_HAS("avx512vnni");
+         RPTQ_HAS("avx512vnni") || RPTQ_HAS("avxvnni");
 #undef RPTQ_HAS
 #else
-  return name == "aarch64";
+  return name == "aarch64" || (name == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP));
 #endif
 }
 
@@ -35,6 +40,7 @@ public:
     return pages++ * manifest.pageBytes;
   }
   void run(const Step &step, float *output) override;
+  Limits measureLimits() override;
 
 private:
   using Library = std::unique_ptr<void, int (*)(void *)>;
@@ -60,9 +66,17 @@ private:
   int64_t pages = 0;
   Executor executor;
 
-  // These keep their capacity, so that a step allocates nothing.
+  /// In the order of `Space`.
+  using Bases = std::array<const void *, kSpaces>;
+  void bind(const Bases &latest);
+  void runProfiled(const Step &step);
+
+  // Steps rewrite only what differs, so other threads keep these in cache.
+  Bases bases = {};
   std::vector<void *> arguments;
   std::vector<Stage> stages;
+  /// The rows and wanted rows that `stages` are for.
+  std::pair<int64_t, int64_t> stagedSizes;
 };
 } // namespace
 
@@ -84,9 +98,10 @@ CPUDevice::CPUDevice(const fs::path &folder, const Manifest &manifest,
                      int threads)
     : manifest(manifest), library(load(folder, manifest)),
       activations(manifest.activationBytes),
-      executor(threads, manifest.launches.size(),
+      executor(threads > 0 ? threads : countUsableCPUs(), manifest.launches.size(),
                lookUp<int64_t()>(kScratchSizeSymbol)()) {
   for (const Launch &launch : manifest.launches) {
+    arguments.resize(arguments.size() + launch.arguments.size());
     kernels.emplace_back();
     for (const Variant &variant : launch.variants)
       kernels.back().push_back(lookUp<KernelFn>(variant.symbol.c_str()));
@@ -101,34 +116,88 @@ CPUDevice::CPUDevice(const fs::path &folder, const Manifest &manifest,
   }
 }
 
-void CPUDevice::run(const Step &step, float *output) {
-  // In the order of `Space`.
-  std::array<const void *, kSpaces> bases = {tables.data(),
-                                             weights.data(),
-                                             activations.data(),
-                                             step.input.data(),
-                                             output,
-                                             step.positions.data(),
-                                             step.pageStarts.data(),
-                                             step.pages.data(),
-                                             cache.data()};
-  arguments.clear();
-  for (const Launch &launch : manifest.launches)
-    for (const Argument &argument : launch.arguments)
-      arguments.push_back(static_cast<char *>(const_cast<void *>(
-                              bases[static_cast<size_t>(argument.space)])) +
-                          argument.offset);
-
-  stages.clear();
-  void *const *next = arguments.data();
-  for (size_t index = 0; index < manifest.launches.size(); ++index) {
-    const Launch &launch = manifest.launches[index];
-    if (std::optional<Division> work = divide(launch, step))
-      stages.push_back({kernels[index][work->variant], next, work->rows,
-                        work->taskRows, launch.variants[work->variant].parts});
-    next += launch.arguments.size();
+void CPUDevice::bind(const Bases &latest) {
+  if (latest == bases)
+    return;
+  size_t next = 0;
+  for (const Launch &launch : manifest.launches) {
+    for (const Argument &argument : launch.arguments) {
+      auto space = static_cast<size_t>(argument.space);
+      if (latest[space] != bases[space])
+        arguments[next] = static_cast<char *>(const_cast<void *>(latest[space])) + argument.offset;
+      ++next;
+    }
   }
-  executor.run(stages);
+  bases = latest;
+}
+
+void CPUDevice::run(const Step &step, float *output) {
+  bind({tables.data(), weights.data(), activations.data(), step.input.data(),
+        output, step.positions.data(), step.pageStarts.data(),
+        step.pages.data(), cache.data()});
+  if (std::pair sizes(step.rows, step.wanted); std::exchange(stagedSizes, sizes) != sizes) {
+    void *const *next = arguments.data();
+    stages.clear();
+    for (size_t index = 0; index < manifest.launches.size(); ++index) {
+      const Launch &launch = manifest.launches[index];
+      if (std::optional<Division> work = divide(launch, step))
+        stages.push_back({kernels[index][work->variant], next,
+                          launch.variants[work->variant].parts, work->rows,
+                          work->taskRows, launch.level,
+                          std::span(weights.data() + launch.work.streamOffset, launch.work.streamBytes)});
+      next += launch.arguments.size();
+    }
+  }
+  if (profile)
+    runProfiled(step);
+  else
+    executor.run(stages);
+}
+
+static double toSeconds(Executor::Clock::duration time) {
+  return std::chrono::duration<double>(time).count();
+}
+
+void CPUDevice::runProfiled(const Step &step) {
+  std::vector<Executor::Clock::duration> busy(stages.size());
+  executor.run(stages, busy);
+  auto next = busy.begin();
+  for (const Launch &launch : manifest.launches)
+    if (step.getRowsFor(launch) > 0)
+      profile->add(launch, step, toSeconds(*next++) / executor.threads);
+}
+
+Limits CPUDevice::measureLimits() {
+  // Each thread reads this many times what a last-level cache gives it.
+  int64_t rows = std::min<int64_t>(48 * executor.threads, 256);
+  Region memory(rows * kProbeBytes);
+  std::memset(memory.data(), 0, rows * kProbeBytes);
+
+  // The kernel in a stage is a plain function, so the probe is an argument.
+  struct Probe {
+    void *data;
+    KernelFn *kernel;
+    int64_t part;
+  };
+  auto call = [](void *const *arguments, int64_t first, int64_t end, int64_t, void *scratch) {
+    const auto *probe = static_cast<const Probe *>(*arguments);
+    probe->kernel(&probe->data, first, end, probe->part, scratch);
+  };
+  auto findBest = [&](const char *symbol, int64_t unit) {
+    constexpr int kTrials = 4 * kProbeParts;
+    double best = 0;
+    for (int trial = 0; trial < kTrials; ++trial) {
+      Probe probe = {memory.data(), lookUp<KernelFn>(symbol), trial % kProbeParts};
+      void *argument = &probe;
+      Stage stage = {call, &argument, /*parts=*/1, rows, /*taskRows=*/1, /*level=*/0};
+      auto start = Executor::Clock::now();
+      executor.run({&stage, 1});
+      best = std::max(best, static_cast<double>(rows * unit) / toSeconds(Executor::Clock::now() - start));
+    }
+    return best;
+  };
+  return {findBest(kArithmeticProbeSymbol, kProbeMultiplyAdds),
+          findBest(kMemoryProbeSymbol, kProbeBytes)};
 }
 
 std::unique_ptr<Device> rptq_runtime::openCPU(const fs::path &folder,

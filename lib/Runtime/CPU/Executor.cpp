@@ -2,9 +2,9 @@
 
 #include "Executor.h"
 
-#include <sched.h>
-
-#include <chrono>
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
 
 using namespace rptq_runtime;
 
@@ -12,9 +12,19 @@ using namespace rptq_runtime;
 static constexpr std::chrono::microseconds kSpinBeforeSleep(1000);
 
 namespace {
-/// Waits without sleeping: first in the core, then by offering it to others.
+/// Waits first in the core, and then by offering it to others.
 class Spinner {
 public:
+  /// In the end this naps. The system then sees an idle core, and moves there a
+  /// thread that it has put aside in the middle of a task.
+  void waitForThread() {
+    constexpr int kSpins = 512;
+    if (spins > kSpins)
+      std::this_thread::sleep_for(std::chrono::microseconds(10));
+    else
+      wait();
+  }
+
   void wait() {
     constexpr int kPauses = 256;
     if (++spins > kPauses) {
@@ -31,19 +41,176 @@ public:
 private:
   int64_t spins = 0;
 };
+
+/// While this lives, the thread takes numbers below 2^-126 for zero. Softmax
+/// makes them, and on x86 each can cost a hundred cycles.
+class FlushToZero {
+#if defined(__x86_64__)
+public:
+  FlushToZero() { _mm_setcsr(saved | _MM_FLUSH_ZERO_ON); }
+  ~FlushToZero() { _mm_setcsr(saved); }
+
+private:
+  unsigned saved = _mm_getcsr();
+#endif
+};
 } // namespace
 
-static int countUsableCPUs() {
-  cpu_set_t set;
-  if (sched_getaffinity(0, sizeof(set), &set) != 0)
-    return static_cast<int>(std::thread::hardware_concurrency());
-  return CPU_COUNT(&set);
+/// One thread's way through one step.
+class Executor::Worker {
+public:
+  Worker(Executor &executor, int thread, uint32_t epoch)
+      : executor(executor), stages(executor.stages), threads(executor.threads),
+        thread(thread), tag(uint64_t{epoch} << 32) {}
+
+  void work();
+
+private:
+  struct Tasks {
+    uint64_t first;
+    uint64_t count;
+  };
+
+  uint64_t untag(uint64_t count) const {
+    return (count ^ tag) >> 32 == 0 ? count ^ tag : 0;
+  }
+  Tasks getTasks(size_t index, int owner) const;
+  void perform(const Stage &stage, int64_t task);
+  void drain(size_t index, int owner);
+  void lookAhead(size_t index);
+  void await(size_t index, int owner);
+
+  Executor &executor;
+  std::span<const Stage> stages;
+  const int threads;
+  const int thread;
+  const uint64_t tag;
+  /// The next stage with weights, and those of them to fetch while waiting.
+  size_t nextReader = 0;
+  std::span<const char> ahead;
+  size_t bankBytes = 0;
+};
+
+Executor::Worker::Tasks Executor::Worker::getTasks(size_t index,
+                                                   int owner) const {
+  const Stage &stage = stages[index];
+  uint64_t tasks =
+      (stage.rows + stage.taskRows - 1) / stage.taskRows * stage.parts;
+  // Stages round up and down in turn, which evens out a level.
+  uint64_t phase = index % 2 == 0 ? threads - 1 : 0;
+  uint64_t first = (tasks * owner + phase) / threads;
+  return {first, (tasks * (owner + 1) + phase) / threads - first};
 }
 
-Executor::Executor(int requested, size_t mostStages, int64_t scratchBytes)
-    : threads(requested > 0 ? requested : countUsableCPUs()),
-      scratchBytes(scratchBytes), scratch(threads * scratchBytes),
-      claimed(mostStages * threads), finished(mostStages) {
+void Executor::Worker::perform(const Stage &stage, int64_t task) {
+  int64_t row = task / stage.parts * stage.taskRows;
+  stage.kernel(stage.arguments, row, std::min(row + stage.taskRows, stage.rows),
+               task % stage.parts,
+               executor.scratch.data() + thread * executor.scratchBytes);
+}
+
+/// Does what is unclaimed of `owner`'s run.
+void Executor::Worker::drain(size_t index, int owner) {
+  const Stage &stage = stages[index];
+  Tasks tasks = getTasks(index, owner);
+  if (tasks.count == 0)
+    return;
+  Run &run = executor.runs[owner][index];
+  bool isTimed = !executor.times.empty();
+  Clock::time_point start = isTimed ? Clock::now() : Clock::time_point();
+
+  uint64_t done = 0;
+  for (uint64_t seen = run.claimed; untag(seen) < tasks.count;) {
+    // A claim waits for the last task's stores, so each takes half of the rest.
+    uint64_t first = untag(seen);
+    uint64_t count = std::max<uint64_t>((tasks.count - first) / 2, 1);
+    if (!run.claimed.compare_exchange_weak(seen, tag + first + count))
+      continue;
+    for (uint64_t task = first; task < first + count; ++task)
+      perform(stage, static_cast<int64_t>(tasks.first + task));
+    seen = tag + first + count;
+    done += count;
+  }
+  if (done == 0)
+    return;
+  if (isTimed)
+    executor.times[thread * stages.size() + index] += Clock::now() - start;
+  // Whoever did the whole run need not wait for its store.
+  if (done == tasks.count) {
+    run.done.store(tag + done, std::memory_order_release);
+    return;
+  }
+  for (uint64_t seen = run.done;
+       !run.done.compare_exchange_weak(seen, tag + untag(seen) + done);) {
+  }
+}
+
+/// Aims at this thread's first weights from stage `index` on.
+void Executor::Worker::lookAhead(size_t index) {
+  // A fraction of any second-level cache, and more than a wait has time for.
+  constexpr size_t kMostBytes = size_t{64} << 10;
+  if (nextReader >= index)
+    return;
+  ahead = {};
+  for (nextReader = index; nextReader < stages.size(); ++nextReader) {
+    const Stage &stage = stages[nextReader];
+    if (stage.weights.empty())
+      continue;
+    uint64_t part = getTasks(nextReader, thread).first % stage.parts;
+    bankBytes = stage.weights.size() / kWeightBanks;
+    ahead =
+        stage.weights.first(bankBytes).subspan(bankBytes * part / stage.parts);
+    ahead = ahead.first(std::min(ahead.size(), kMostBytes));
+    return;
+  }
+}
+
+/// Decoding is bound by memory, which would otherwise idle during a wait.
+void Executor::Worker::await(size_t index, int owner) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kBurst = 16 * kLine;
+  // Its owner may be about to start a run, and has that run's data at hand.
+  constexpr int kPatience = 2;
+  uint64_t count = getTasks(index, owner).count;
+  const Run &run = executor.runs[owner][index];
+  Spinner spinner;
+  for (int polls = 0; count > 0 && untag(run.done) < count; ++polls) {
+    if (polls == kPatience)
+      drain(index, owner);
+    if (ahead.size() < kBurst) {
+      spinner.waitForThread();
+      continue;
+    }
+    // Loads start the hardware's prefetcher, which prefetch instructions do
+    // not.
+    for (size_t offset = 0; offset < kBurst; offset += kLine)
+      for (size_t bank = 0; bank < kWeightBanks; ++bank)
+        static_cast<void>(*static_cast<const volatile char *>(
+            &ahead[offset] + bank * bankBytes));
+    ahead = ahead.subspan(kBurst);
+  }
+}
+
+void Executor::Worker::work() {
+  [[maybe_unused]] FlushToZero mode;
+  for (size_t begin = 0, end = 0; begin < stages.size(); begin = end) {
+    for (; end < stages.size() && stages[end].level == stages[begin].level;
+         ++end) {
+      __builtin_prefetch(&executor.runs[thread][end + 1], 1);
+      drain(end, thread);
+    }
+    lookAhead(end);
+    for (int visits = 1; visits <= threads; ++visits)
+      for (size_t index = end; index-- > begin;)
+        await(index, (thread + visits) % threads);
+  }
+}
+
+Executor::Executor(int threads, size_t mostStages, int64_t scratchBytes)
+    : threads(threads), scratchBytes(scratchBytes),
+      scratch(threads * scratchBytes) {
+  for (int thread = 0; thread < threads; ++thread)
+    runs.emplace_back(mostStages + 1);
   for (int thread = 1; thread < threads; ++thread)
     workers.emplace_back(
         [this, thread](const std::stop_token &stop) { serve(thread, stop); });
@@ -66,64 +233,27 @@ void Executor::serve(int thread, const std::stop_token &stop) {
     ++joined;
     // Otherwise the step closed before it could know of this thread.
     if (epoch == seen)
-      work(thread);
+      Worker(*this, thread, seen).work();
     --joined;
   }
 }
 
-/// Does what is unclaimed of `owner`'s run, and returns how many tasks that
-/// was.
-int64_t Executor::drain(size_t index, int owner, int thread) {
-  const Stage &stage = stages[index];
-  int64_t tasks = stage.getTasks();
-  // Rounded up, so that a lone task goes to the calling thread.
-  auto getStart = [&](int of) { return (tasks * of + threads - 1) / threads; };
-  int64_t first = getStart(owner);
-  int64_t count = getStart(owner + 1) - first;
-  std::atomic<int64_t> &next = claimed[index * threads + owner].value;
-
-  int64_t done = 0;
-  while (next.load(std::memory_order_relaxed) < count) {
-    int64_t task = next.fetch_add(1, std::memory_order_relaxed);
-    if (task >= count)
-      break;
-    task += first;
-    int64_t row = task / stage.parts * stage.taskRows;
-    stage.kernel(stage.arguments, row,
-                 std::min(row + stage.taskRows, stage.rows), task % stage.parts,
-                 scratch.data() + thread * scratchBytes);
-    ++done;
-  }
-  return done;
-}
-
-void Executor::work(int thread) {
-  for (size_t index = 0; index < stages.size(); ++index) {
-    int64_t tasks = stages[index].getTasks();
-    std::atomic<int64_t> &done = finished[index].value;
-    Spinner spinner;
-    for (int visits = 0;
-         visits == 0 || done.load(std::memory_order_acquire) < tasks;) {
-      if (visits == threads)
-        spinner.wait();
-      else if (int64_t count =
-                   drain(index, (thread + visits++) % threads, thread))
-        done.fetch_add(count, std::memory_order_release);
-    }
-  }
-}
-
-void Executor::run(std::span<const Stage> step) {
+void Executor::run(std::span<const Stage> step,
+                   std::span<Clock::duration> busy) {
   stages = step;
-  for (Counter &counter : std::span(claimed).first(step.size() * threads))
-    counter.value.store(0, std::memory_order_relaxed);
-  for (Counter &counter : std::span(finished).first(step.size()))
-    counter.value.store(0, std::memory_order_relaxed);
+  times.assign(busy.size() * threads, {});
+  // A tag comes round again, and must not be found in a run that has lain idle.
+  if (epoch == 0)
+    for (std::vector<Run> &owned : runs)
+      for (Run &run : owned)
+        run.claimed = run.done = 0;
 
-  ++epoch;
+  uint32_t opened = ++epoch;
   epoch.notify_all();
-  work(0);
+  Worker(*this, 0, opened).work();
   ++epoch;
   for (Spinner spinner; joined != 0;)
-    spinner.wait();
+    spinner.waitForThread();
+  for (size_t index = 0; index < times.size(); ++index)
+    busy[index % busy.size()] += times[index];
 }

@@ -7,6 +7,7 @@
 #include "rptq/Runtime/Manifest.h"
 
 #include <atomic>
+#include <chrono>
 #include <span>
 #include <thread>
 
@@ -16,44 +17,52 @@ namespace rptq_runtime {
 struct Stage {
   KernelFn *kernel;
   void *const *arguments;
+  int64_t parts;
   int64_t rows;
   int64_t taskRows;
-  int64_t parts;
-
-  int64_t getTasks() const { return (rows + taskRows - 1) / taskRows * parts; }
+  /// Stages of one level may run at once.
+  int64_t level;
+  /// The banks of weights that its parts will read.
+  std::span<const char> weights = {};
 };
 
 /// Runs all the stages of a step in one parallel region.
 ///
 /// Each thread has a run of consecutive tasks, so that it reads weights as one
-/// stream, and then takes what others have not started. A stage ends when its
+/// stream, and then takes what others have not started. A level ends when its
 /// tasks are done, not when all threads arrive: one that the system has put
 /// aside holds nobody up unless it is in the middle of a task.
 class Executor {
 public:
-  /// With 0 `threads`, uses each CPU that the process may run on.
+  using Clock = std::chrono::steady_clock;
+
   Executor(int threads, size_t mostStages, int64_t scratchBytes);
 
-  /// The calling thread works too.
-  void run(std::span<const Stage> stages);
+  /// The calling thread works too. If `busy` is not empty, it gets the time
+  /// that each stage's tasks took, summed over threads.
+  void run(std::span<const Stage> stages, std::span<Clock::duration> busy = {});
+
+  const int threads;
 
 private:
-  struct alignas(64) Counter {
-    std::atomic<int64_t> value;
+  class Worker;
+
+  /// One thread's tasks of one stage. Each count is tagged with the epoch, so
+  /// that nobody has to fetch this line to clear it.
+  struct alignas(64) Run {
+    std::atomic<uint64_t> claimed;
+    std::atomic<uint64_t> done;
   };
 
   void serve(int thread, const std::stop_token &stop);
-  void work(int thread);
-  int64_t drain(size_t stage, int owner, int thread);
 
-  const int threads;
   const int64_t scratchBytes;
   Region scratch;
   std::span<const Stage> stages;
-  /// By stage and owner: how many tasks of the owner's run have been claimed.
-  std::vector<Counter> claimed;
-  /// By stage: how many tasks are done.
-  std::vector<Counter> finished;
+  /// By owner and stage.
+  std::vector<std::vector<Run>> runs;
+  /// By thread and stage, while a step is timed.
+  std::vector<Clock::duration> times;
   /// Odd while a step is open.
   alignas(64) std::atomic<uint32_t> epoch = 0;
   /// The workers that may be reading `stages`.

@@ -149,6 +149,26 @@ func.func @f(%x: !x, %w: !w) {
 
 // -----
 
+// (linear_c4)
+!w = tensor<8x4x!rptq.quantized<7, stored, clusters [2, 2]>>
+func.func @f(%x: tensor<?x4xf32>, %w: !w) {
+  // expected-error @+1 {{expected a shortlist with 1 to 1 exact clusters, but got 2}}
+  rptq.linear %x, %w shortlist<groups = 4, exact_clusters = 2, bits = 4> : (tensor<?x4xf32>, !w) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+// (linear_c4)
+!w = tensor<8x4x!rptq.quantized<7, stored, clusters [2, 2]>>
+func.func @f(%x: tensor<?x4xf32>, %w: !w) {
+  // expected-error @+1 {{expected a shortlist only with a quantized weight and no epilogue}}
+  rptq.linear %x, %w activation relu shortlist<groups = 4, exact_clusters = 1, bits = 4> : (tensor<?x4xf32>, !w) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
 // (rope_c1)
 !x = tensor<?x6xf32>
 func.func @f(%x: !x, %p: tensor<?xi32>) {

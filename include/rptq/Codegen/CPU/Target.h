@@ -4,6 +4,7 @@
 #define RPTQ_CODEGEN_CPU_TARGET_H
 
 #include "rptq/Codegen/Common/DotInstruction.h"
+#include "rptq/Codegen/Common/Math.h"
 #include "rptq/Support/Error.h"
 
 namespace mlir::rptq {
@@ -18,6 +19,7 @@ struct CPUTarget {
   /// runtime refuses a CPU that lacks one.
   std::vector<std::string> features;
   DotInstruction dot;
+  ScaleFn *scale = nullptr;
   /// The CPU whose timings instructions are scheduled for.
   StringRef tuning = "generic";
 };

@@ -22,7 +22,14 @@
 
 namespace mlir::rptq {
 
+inline constexpr int64_t kWordBytes = 4;
+inline constexpr int64_t kLineWords = kCacheLine / kWordBytes;
+
 struct DotInstruction {
+  /// All three are vectors of words. The sums are exact.
+  using EmitFn = Expr(const Expr &sums, const Expr &unsignedWords,
+                      const Expr &signedWords);
+
   constexpr int64_t getPanelWidth() const { return lanes * tileVectors; }
   bool isWarpWide() const { return columnWords > 1; }
   bool isFloat() const { return depth == 1; }
@@ -37,10 +44,12 @@ struct DotInstruction {
   /// The largest tile whose accumulators and operands fit in registers.
   int64_t tileRows;
   int64_t tileVectors;
-  /// All three are vectors of words. The sums are exact. Null for an
-  /// instruction of a whole warp, which `WarpTile` emits.
-  Expr (*emit)(const Expr &sums, const Expr &unsignedWords,
-               const Expr &signedWords);
+  /// Null for an instruction of a whole warp, which `WarpTile` emits.
+  EmitFn *emit;
+  /// If not null, a cheaper form for unsigned elements below 128.
+  EmitFn *emitSmall = nullptr;
+  /// Whether that form keeps two sums of 16 bits in each word.
+  bool hasHalfSums = false;
   /// The consecutive words of each column that one instruction takes.
   int64_t columnWords = 1;
 };
@@ -52,12 +61,16 @@ struct Tile {
   /// A step may give several words for each column, as packed codes do.
   int64_t slices = 1;
   bool panelIsUnsigned = true;
+  /// No element of the unsigned side is larger.
+  int64_t mostUnsigned = UINT8_MAX;
+  /// As for `Emitter::fold`.
+  bool staysRolled = false;
   function_ref<Expr(Expr step, int64_t slice, int64_t vector)> loadPanel;
   /// One word, by its index in the row.
   function_ref<Expr(int64_t row, Expr word)> loadRow;
 };
 
-/// Multiplies a tile, and passes each vector of sums, as floats, to `use`.
+/// Multiplies a tile, and passes each vector of sums to `use`.
 void emitTile(Emitter &e, const DotInstruction &dot, const Tile &tile,
               function_ref<void(int64_t row, int64_t vector, Expr sums)> use);
 
@@ -82,11 +95,8 @@ struct PanelTerms {
 };
 
 /// `total` plus the real value of a cluster's `sums`.
-inline Expr addCluster(const Expr &total, const Expr &sums, const RowTerms &row,
-                       const PanelTerms &panel) {
-  return fma(fma(panel.negatedZeroPoint, row.codeSum, sums),
-             panel.scale * row.scale, total);
-}
+Expr addCluster(const Expr &total, const Expr &sums, const RowTerms &row,
+                const PanelTerms &panel);
 
 } // namespace mlir::rptq
 

@@ -7,6 +7,8 @@
 
 namespace mlir::rptq {
 
+inline constexpr int64_t kCacheLine = 64;
+
 /// A half-open range of indices.
 struct Interval {
   Expr begin;
@@ -39,9 +41,11 @@ public:
   Expr lanesIn(const Expr &first, const Interval &range);
 
   void loop(const Interval &range, int64_t step, function_ref<void(Expr)> body);
-  /// A loop that carries values, and returns the last of them.
+  /// A loop that carries values, and returns the last of them. LLVM may unroll
+  /// it, unless it `staysRolled`.
   Exprs fold(const Interval &range, int64_t step, ArrayRef<Expr> initial,
-             function_ref<Exprs(Expr, ArrayRef<Expr>)> body);
+             function_ref<Exprs(Expr, ArrayRef<Expr>)> body,
+             bool staysRolled = false);
   /// The same for one value.
   Expr foldOne(const Interval &range, int64_t step, const Expr &initial,
                function_ref<Expr(Expr, Expr)> body);
@@ -113,7 +117,8 @@ public:
   Expr load(const Expr &index, int64_t count) const;
   /// Stores a scalar, or what either `load` gives.
   void store(const Expr &index, const Expr &value) const;
-  /// Stores the lanes that `mask` selects.
+  /// Lanes that `mask` does not select read as zero, and are not stored.
+  Expr loadIf(const Expr &mask, const Expr &index) const;
   void storeIf(const Expr &mask, const Expr &index, const Expr &value) const;
 
   /// As `load` and `store`, for an array of `size` elements that need not be

@@ -14,6 +14,7 @@ using rptq_runtime::Argument;
 using rptq_runtime::kMaxStepRows;
 using rptq_runtime::Manifest;
 using rptq_runtime::Space;
+using rptq_runtime::Work;
 
 /// Data that kernels read. Planning needs only its size, and so no weights.
 struct Constant {
@@ -96,19 +97,20 @@ public:
   }
   /// A vector of floats, with zeros after it up to a multiple of `multiple`.
   Argument addVector(Value weight, int64_t multiple);
-  /// A matrix is stored once for each layout that it is used in.
-  Argument addMatrix(Value weight, const PanelLayout &layout);
+  /// A matrix is stored once for each layout that it is used in. Its `planes`
+  /// share its panels.
+  Argument addMatrix(Value weight, ArrayRef<PanelLayout> planes);
 
   /// Takes `bytes` of every page of the cache.
   Argument addToPages(int64_t bytes);
 
-  /// Adds a launch of `parts` tasks for each group of rows. One that
-  /// `fillsCache` runs on every row, whether or not its result is wanted.
+  /// Adds a launch of `parts` tasks for each group of rows, to follow the op's
+  /// earlier ones. It lasts until the next is added.
   template <typename Spec>
-  void launch(Spec spec, const Arguments &arguments, int64_t parts,
-              bool fillsCache = false) {
-    addLaunch(std::make_unique<KernelOf<Spec>>(std::move(spec)), arguments,
-              parts, fillsCache);
+  rptq_runtime::Launch &launch(Spec spec, const Arguments &arguments,
+                               int64_t parts) {
+    return addLaunch(std::make_unique<KernelOf<Spec>>(std::move(spec)),
+                     arguments, parts);
   }
 
   /// The instruction for a product whose rows are `rows`.
@@ -122,8 +124,8 @@ private:
   friend FailureOr<Program> planProgram(ModuleOp, const BackEnd &);
   explicit ProgramBuilder(const DotInstruction &dot) : dot(dot) {}
 
-  void addLaunch(std::unique_ptr<Kernel> kernel, const Arguments &arguments,
-                 int64_t parts, bool fillsCache);
+  rptq_runtime::Launch &addLaunch(std::unique_ptr<Kernel> kernel,
+                                  const Arguments &arguments, int64_t parts);
   Argument allocate(int64_t bytes);
 
   Program program;
@@ -131,10 +133,12 @@ private:
   /// The activations in use: the end of each, by its offset.
   std::map<int64_t, int64_t> occupied;
   SmallVector<Argument> temporaries;
-  DenseMap<std::tuple<Value, int64_t, int64_t>, Argument> matrices;
+  DenseMap<Value, SmallVector<std::pair<PanelLayout, Argument>, 1>> matrices;
   DenseMap<Type, Argument> clusterTables;
   /// Whether the op being planned leads to a key or value.
   bool needsAllRows = false;
+  /// That of the op's next launch.
+  int64_t level = 0;
 };
 
 /// Launches an op that works on one row at a time.

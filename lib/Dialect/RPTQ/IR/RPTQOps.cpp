@@ -129,6 +129,21 @@ LogicalResult LayerNormOp::verify() {
   return verifyPositive(*this, "epsilon", getEpsilon());
 }
 
+static LogicalResult verifyShortlist(LinearOp op, ShortlistAttr shortlist) {
+  QuantizedType weight = getQuantization(op.getWeight().getType());
+  if (!weight || getQuantization(op.getType()) || op.getActivation() || op.getMultiplier() || op.getResidual())
+    return op.emitOpError("expected a shortlist only with a quantized weight and no epilogue");
+  auto verifyBelow = [&](StringRef name, int64_t count, int64_t end) -> LogicalResult {
+    if (count >= 1 && count < end)
+      return success();
+    return op.emitOpError("expected a shortlist with 1 to ") << end - 1 << " " << name << ", but got " << count;
+  };
+  return success(
+      succeeded(verifyBelow("groups", shortlist.getGroups(), getNumChannels(op.getType()))) &&
+      succeeded(verifyBelow("exact clusters", shortlist.getExactClusters(), weight.getNumClusters())) &&
+      succeeded(verifyBelow("bits", shortlist.getBits(), weight.getBits())));
+}
+
 LogicalResult LinearOp::verify() {
   ArrayRef<int64_t> shape = getWeight().getType().getShape();
   // (linear_c1)
@@ -139,6 +154,9 @@ LogicalResult LinearOp::verify() {
       failed(verifyChannels(*this, "bias", getBias(), shape[0])) ||
       failed(verifyChannels(*this, "multiplier", getMultiplier(), shape[0])) ||
       failed(verifyChannels(*this, "residual", getResidual(), shape[0])))
+    return failure();
+  // (linear_c4)
+  if (getShortlist() && failed(verifyShortlist(*this, getShortlistAttr())))
     return failure();
   // (linear_c3)
   return verifySameClusters(*this, "input and weight", getInput().getType(),

@@ -12,11 +12,17 @@ namespace mlir::rptq {
 using namespace mlir;
 using namespace mlir::rptq;
 
+/// An epilogue would see estimates that are yet to be made exact.
+static bool hasShortlist(Operation *op) {
+  auto linear = dyn_cast<LinearOp>(op);
+  return linear && linear.getShortlist();
+}
+
 /// The linear layer that produces `value` for one user, and has not yet added
 /// a residual, which is the last step of its float epilogue.
 static LinearOp getOpenLinear(Value value) {
   auto linear = value.getDefiningOp<LinearOp>();
-  return linear && value.hasOneUse() && !linear.getResidual() ? linear
+  return linear && value.hasOneUse() && !linear.getResidual() && !hasShortlist(linear) ? linear
                                                               : LinearOp();
 }
 
@@ -60,7 +66,7 @@ static LogicalResult fuseQuantize(QuantizeOp op, PatternRewriter &rewriter) {
   Operation *producer = input.getDefiningOp();
   if (!isa_and_present<LayerNormOp, LinearOp, RopeOp, AttentionOp, HadamardOp>(
           producer) ||
-      !input.hasOneUse())
+      !input.hasOneUse() || hasShortlist(producer))
     return failure();
   rewriter.modifyOpInPlace(producer, [&] { input.setType(op.getType()); });
   rewriter.replaceOp(op, input);

@@ -47,6 +47,23 @@ def RPTQ_MatrixOrderAttr : RPTQ_Encoding<"MatrixOrder", "matrix_order"> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
+def RPTQ_ShortlistAttr : AttrDef<RPTQ_Dialect, "Shortlist"> {
+  let mnemonic = "shortlist";
+  let summary = "Leave to estimate all but the largest results of a layer";
+  let description = [{
+    An *estimate* of a result reads the first `exact_clusters` of its row of the
+    weight as they are. Of the other codes it reads the top `bits`, and takes
+    the rest to be half way: a one and then zeros, or the zero point if that is
+    less. Result `i` is in group `i % groups`. In each group, the first result
+    with the largest estimate is exact, and the others keep their estimates.
+
+    That suits a head whose input is sorted by size: few clusters hold most of
+    the input, and few results most of the probability.
+  }];
+  let parameters = (ins "int64_t":$groups, "int64_t":$exact_clusters, "int64_t":$bits);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 def RPTQ_Scaling : I32Enum<"Scaling", "where scales come from", [
     I32EnumCase<"Static", 0, "static">,
     I32EnumCase<"Dynamic", 1, "dynamic">,

@@ -198,13 +198,17 @@ def RPTQ_LinearOp : RPTQ_ConstrainedOp<"linear", [AttrSizedOperandSegments]> {
     `y = activation(x * transpose(weight) + bias) * multiplier + residual`, on
     the values that the codes stand for. Sums are in `f32`, in no stated order.
     When input and weight are quantized, the sum over a cluster may be taken
-    exactly, in integers, and scaled once.
+    exactly, in integers, and scaled once. With a `shortlist`, a back end may
+    compute what that attribute says instead; the interpreter never does.
 
     - (linear_c1) The weight has a column for each channel of the input.
     - (linear_c2) The result, bias, multiplier and residual have a channel for
       each row of the weight.
     - (linear_c3) If input and weight are quantized, they have the same
       clusters.
+    - (linear_c4) A layer with a shortlist has a float result and no activation,
+      multiplier or residual. The shortlist has at least one group, exact
+      cluster and bit, and fewer than the weight has rows, clusters and bits.
   }];
   let arguments = (ins
     RPTQ_Rows:$input,
@@ -212,19 +216,21 @@ def RPTQ_LinearOp : RPTQ_ConstrainedOp<"linear", [AttrSizedOperandSegments]> {
     Optional<RPTQ_Vector>:$bias,
     Optional<RPTQ_FloatRows>:$multiplier,
     Optional<RPTQ_FloatRows>:$residual,
-    OptionalAttr<RPTQ_ActivationAttr>:$activation
+    OptionalAttr<RPTQ_ActivationAttr>:$activation,
+    OptionalAttr<RPTQ_ShortlistAttr>:$shortlist
   );
   let results = (outs RPTQ_Rows:$result);
   let builders = [
     OpBuilder<(ins "Type":$result, "Value":$input, "Value":$weight,
                    "Value":$bias), [{
       build($_builder, $_state, result, input, weight, bias, Value(), Value(),
-            ActivationAttr());
+            ActivationAttr(), ShortlistAttr());
     }]>
   ];
   let assemblyFormat = [{
     $input `,` $weight (`,` $bias^)? (`activation` $activation^)?
-    (`multiplier` $multiplier^)? (`residual` $residual^)? attr-dict
+    (`multiplier` $multiplier^)? (`residual` $residual^)?
+    (`shortlist` `` $shortlist^)? attr-dict
     `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;
