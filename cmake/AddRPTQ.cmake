@@ -29,7 +29,7 @@ rptq_add_precompiled(RPTQPrecompiledForMath ${RPTQ_MATH_FLAGS})
 # Makes `target` a user of MLIR and of the generated headers.
 function(rptq_use_mlir target)
   add_dependencies(${target} RPTQIncGen)
-  target_link_libraries(${target} PUBLIC MLIR LLVM)
+  target_link_libraries(${target} PRIVATE MLIR LLVM)
   # Tools would get -fPIE, which the precompiled header was not built with.
   target_compile_options(${target} PRIVATE -fPIC)
   target_precompile_headers(${target} REUSE_FROM RPTQPrecompiled)

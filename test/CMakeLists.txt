@@ -22,3 +22,8 @@ rptq_use_mlir(rptq-unit-tests)
 add_library(RPTQCHeaders OBJECT unit/CHeaders.c)
 set_target_properties(RPTQCHeaders PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(RPTQCHeaders PRIVATE -pedantic-errors)
+
+# The tests build these against an installed RPTQ. Here the linter sees them.
+add_library(RPTQEmbedExample OBJECT EXCLUDE_FROM_ALL ../examples/embed/embed.c)
+add_library(RPTQToolExample OBJECT EXCLUDE_FROM_ALL ../examples/own_tool/own-opt.cpp)
+rptq_use_mlir(RPTQToolExample)

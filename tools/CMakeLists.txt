@@ -14,6 +14,7 @@ endfunction()
 
 add_rptq_tool(rptq-compile RPTQDriver)
 add_rptq_tool(rptq-import RPTQImport)
+add_rptq_tool(rptq-lsp-server RPTQDriver)
 add_rptq_tool(rptq-opt RPTQDriver)
 add_rptq_tool(rptq-quantize RPTQWorkflow)
 

@@ -98,7 +98,8 @@ static std::optional<Options> parseOptions(int argc, char **argv) {
       {"batch", into(options.load.batch)},
       {"bench", [&](const std::string &) { options.benches = true; },
        no_argument},
-      {"profile", [&](const std::string &) { options.profiles = true; }, no_argument},
+      {"profile", [&](const std::string &) { options.profiles = true; },
+       no_argument},
       {"help", [&](const std::string &) { helps = true; }, no_argument}};
 
   std::vector<option> table(flags.size() + 1);

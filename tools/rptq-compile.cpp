@@ -23,14 +23,19 @@ int main(int argc, char **argv) {
       cl::cat(own));
   cl::opt<Emit> form(
       "emit", cl::init(Emit::Folder),
-      cl::desc("Write one file instead of a folder"),
-      cl::values(clEnumValN(Emit::MLIR, "mlir", "In the vector or gpu dialect"),
-                 clEnumValN(Emit::LLVM, "llvm", "As optimized LLVM IR"),
-                 clEnumValN(Emit::Assembly, "asm", "As assembly"),
-                 clEnumValN(Emit::Assembly, "ptx", "The same, for a GPU"),
-                 clEnumValN(Emit::Cubin, "cubin", "Assembled for a GPU"),
-                 clEnumValN(Emit::Manifest, "manifest",
-                            "The launches and sizes, as JSON")),
+      cl::desc("Stop after a phase, and write its result as one file"),
+      cl::values(
+          clEnumValN(Emit::Fused, "fused",
+                     "The model, with reorders and epilogues fused"),
+          clEnumValN(Emit::MLIR, "mlir",
+                     "Its kernels, in the vector or gpu dialect"),
+          clEnumValN(Emit::Lowered, "lowered", "In the LLVM and NVVM dialects"),
+          clEnumValN(Emit::LLVM, "llvm", "As optimized LLVM IR"),
+          clEnumValN(Emit::Assembly, "asm", "As assembly"),
+          clEnumValN(Emit::Assembly, "ptx", "The same, for a GPU"),
+          clEnumValN(Emit::Cubin, "cubin", "Assembled for a GPU"),
+          clEnumValN(Emit::Manifest, "manifest",
+                     "The launches and sizes, as JSON")),
       cl::cat(own));
   cl::opt<bool> noWeights(
       "no-weights",

@@ -51,8 +51,9 @@ int rptq_quantize(const char *checkpoint, const char *output,
 
 /// Compiles a quantized folder or an IR file into the folder `output`. Unless
 /// `dequantize_first` is 0, products are computed in floats, not in integers.
+/// `progress` may be null.
 int rptq_compile(const char *input, const char *output, const char *target,
-                 int dequantize_first);
+                 int dequantize_first, rptq_progress progress, void *context);
 
 /// Writes to the file `output` the manifest that compiling would give, which
 /// has the sizes of weights, cache and activations. It reads no weights. With

@@ -1,8 +1,10 @@
 //===- Runtime.h - Run compiled models ------------------------------------===//
 //
 // A function that can fail returns 0, or else non-zero with a message in
-// `rptq_last_error()`. Nothing here exits or throws. A model may be used from
-// several threads; a sequence or sampler from one at a time.
+// `rptq_last_error()`. Nothing here exits or throws. A model and its sequences
+// may be used from several threads, and a sampler from one at a time. A pointer
+// may be null only where that is said, or to close a handle. examples/embed is
+// a whole program.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,6 +22,7 @@ extern "C" {
 typedef struct rptq_model rptq_model;
 typedef struct rptq_sequence rptq_sequence;
 typedef struct rptq_sampler rptq_sampler;
+typedef struct rptq_batch rptq_batch;
 
 /// Why the calling thread's latest failed call failed.
 const char *rptq_last_error(void);
@@ -66,6 +69,72 @@ typedef struct rptq_request {
 /// no sequence has changed.
 int rptq_forward(rptq_model *model, const rptq_request *requests, int64_t count,
                  float *output);
+
+/// A text to write.
+typedef struct rptq_job {
+  /// The caller's name for it, which no other job in the batch has.
+  int64_t id;
+  const int32_t *prompt;
+  int64_t prompt_length;
+  int64_t max_tokens;
+  /// As for `rptq_sampler_open`.
+  float temperature;
+  float top_p;
+  uint64_t seed;
+  /// If not 0, only ids below this are drawn: pass the tokenizer's size.
+  int64_t known_tokens;
+  /// Beside the model's own, the tokens that end the text. May be null if 0.
+  const int32_t *end_tokens;
+  int64_t end_token_count;
+  /// Whether events give log-probabilities, and of how many of the likeliest
+  /// tokens too.
+  int32_t scores;
+  int32_t top_count;
+  /// Whether the prompt's tokens, from the second on, get events as well.
+  int32_t scores_prompt;
+  /// If not null, what the prompt continues. It must last until the job ends or
+  /// is cancelled.
+  rptq_sequence *sequence;
+} rptq_job;
+
+enum { RPTQ_MOST_TOP_TOKENS = 20 };
+
+/// What an event is. The last two end a job, and have no token.
+enum {
+  RPTQ_PROMPT_TOKEN,
+  RPTQ_NEW_TOKEN,
+  /// The model has drawn an end token.
+  RPTQ_ENDED,
+  /// The job has its `max_tokens`, or the context is full.
+  RPTQ_FULL
+};
+
+typedef struct rptq_event {
+  int64_t job;
+  int32_t kind;
+  int32_t token;
+  /// These are the model's own, whatever the temperature.
+  double log_probability;
+  int32_t top_tokens[RPTQ_MOST_TOP_TOKENS];
+  double top_log_probabilities[RPTQ_MOST_TOP_TOKENS];
+} rptq_event;
+
+/// A batch writes up to `most_running` texts at once, and the other jobs wait
+/// in turn. Jobs join and leave between steps: any thread may add or cancel one
+/// while another runs the batch.
+int rptq_batch_open(rptq_model *model, int64_t most_running,
+                    rptq_batch **batch);
+void rptq_batch_close(rptq_batch *batch);
+/// Copies the job, but not its sequence. One that is not valid is refused here.
+int rptq_batch_add(rptq_batch *batch, const rptq_job *job);
+/// Drops a job, if it is still there. That takes effect, and frees its cache,
+/// when `rptq_batch_run` next starts a step or is called.
+int rptq_batch_cancel(rptq_batch *batch, int64_t id);
+/// Takes a step, and more until `seconds` have passed, a job has got its first
+/// token or ended, or none is left. Gives the events in order; they last until
+/// the next run. A failure drops every job.
+int rptq_batch_run(rptq_batch *batch, double seconds, const rptq_event **events,
+                   int64_t *count);
 
 typedef struct rptq_load {
   /// The tokens to prefill, and to decode greedily. Either may be 0.

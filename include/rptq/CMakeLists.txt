@@ -34,3 +34,21 @@ rptq_tablegen(Codegen/CPU/Passes.td Passes.h.inc "-gen-pass-decls -name CPU")
 rptq_tablegen(Codegen/GPU/Passes.td Passes.h.inc "-gen-pass-decls -name GPU")
 
 add_public_tablegen_target(RPTQIncGen)
+
+# The reference pages, which `./dev docs` copies to docs/reference.
+set(pages ${PROJECT_BINARY_DIR}/reference)
+file(MAKE_DIRECTORY ${pages})
+function(rptq_reference page source)
+  add_custom_command(OUTPUT ${pages}/${page}
+    COMMAND ${MLIR_TABLEGEN_EXE} ${ARGN} ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${pages}/${page}
+      -I${PROJECT_SOURCE_DIR}/include "-I$<JOIN:${MLIR_INCLUDE_DIRS},;-I>"
+    DEPENDS ${definitions} COMMAND_EXPAND_LISTS VERBATIM)
+  target_sources(RPTQReference PRIVATE ${pages}/${page})
+endfunction()
+
+file(GLOB_RECURSE definitions *.td)
+add_custom_target(RPTQReference ALL)
+rptq_reference(dialect.md Dialect/RPTQ/IR/RPTQOps.td -gen-dialect-doc -dialect=rptq)
+rptq_reference(passes.md Dialect/RPTQ/Transforms/Passes.td -gen-pass-doc)
+rptq_reference(cpu-passes.md Codegen/CPU/Passes.td -gen-pass-doc)
+rptq_reference(gpu-passes.md Codegen/GPU/Passes.td -gen-pass-doc)

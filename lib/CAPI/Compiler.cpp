@@ -48,12 +48,14 @@ int rptq_quantize(const char *checkpoint, const char *output,
 }
 
 int rptq_compile(const char *input, const char *output, const char *target,
-                 int dequantizeFirst) {
+                 int dequantizeFirst, rptq_progress progress, void *listener) {
   return guard([&] {
+    CompileOptions options = {.target = target,
+                              .dequantizesFirst = dequantizeFirst != 0};
+    if (progress)
+      options.progress = std::bind_front(progress, listener);
     MLIRContext context(MLIRContext::Threading::DISABLED);
-    check(
-        compile(check(Model::read(input, &context)), output,
-                {.target = target, .dequantizesFirst = dequantizeFirst != 0}));
+    check(compile(check(Model::read(input, &context)), output, options));
   });
 }
 

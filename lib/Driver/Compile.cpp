@@ -19,13 +19,13 @@ Error rptq::runPipeline(ModuleOp module,
                             [&] { return pm.run(module); });
 }
 
-static Error writeKernels(ModuleOp kernels, const Toolchain &toolchain,
-                          Emit form, const Path &output) {
-  if (form == Emit::MLIR)
+static Error writeModule(ModuleOp module, const Toolchain &toolchain, Emit form,
+                         const Path &output) {
+  if (form == Emit::Fused || form == Emit::MLIR || form == Emit::Lowered)
     return writeFile(output, [&](raw_ostream &os) {
-      kernels.print(os, OpPrintingFlags().printNameLocAsPrefix());
+      module.print(os, OpPrintingFlags().printNameLocAsPrefix());
     });
-  Expected<std::string> bytes = toolchain.emit(kernels, form);
+  Expected<std::string> bytes = toolchain.emit(module, form);
   if (!bytes)
     return bytes.takeError();
   return writeFile(output, [&](raw_ostream &os) { os << *bytes; });
@@ -44,19 +44,26 @@ static Json toJson(const rptq_runtime::Manifest &manifest) {
 
 static Error fillFolder(const Path &folder, const Model &model,
                         ModuleOp kernels, const Toolchain &toolchain,
-                        bool withWeights) {
+                        const CompileOptions &options) {
   Program program = toolchain.plan(*model.module);
-  program.manifest.hasWeights = withWeights;
+  program.manifest.hasWeights = options.withWeights;
   if (Error error = toolchain.writeCode(kernels, folder, program.manifest))
     return error;
+  Progress progress(options.progress, "packing",
+                    static_cast<double>(program.manifest.tableBytes +
+                                        program.manifest.weightBytes));
   auto writeConstants = [&](Space space, const char *name) {
-    return writeFile(folder / name, [&](raw_ostream &os) {
-      program.writeConstants(space, model.weights, os);
+    Error stopped = Error::success();
+    Error written = writeFile(folder / name, [&](raw_ostream &os) {
+      stopped = llvm::joinErrors(
+          std::move(stopped),
+          program.writeConstants(space, model.weights, os, progress));
     });
+    return llvm::joinErrors(std::move(stopped), std::move(written));
   };
   if (Error error = writeConstants(Space::Tables, rptq_runtime::kTablesFile))
     return error;
-  if (withWeights)
+  if (options.withWeights)
     if (Error error =
             writeConstants(Space::Weights, rptq_runtime::kWeightsFile))
       return error;
@@ -81,6 +88,9 @@ Error rptq::compile(Model model, const Path &output,
       }))
     return error;
 
+  if (options.form == Emit::Fused)
+    return writeModule(*model.module, **toolchain, options.form, output);
+
   OwningOpRef<ModuleOp> kernels = model.module->clone();
   if (Error error = runPipeline(*kernels, [&](OpPassManager &pm) {
         (*toolchain)->addKernelPasses(pm);
@@ -94,14 +104,14 @@ Error rptq::compile(Model model, const Path &output,
       os << model.describe(toJson(program.manifest)).dump() << '\n';
     });
   if (options.form != Emit::Folder)
-    return writeKernels(*kernels, **toolchain, options.form, output);
+    return writeModule(*kernels, **toolchain, options.form, output);
 
   if (options.withWeights)
-    if (Error error = verifyWeights(*model.module, model.weights))
+    if (Error error =
+            verifyWeights(*model.module, model.weights, options.progress))
       return error;
-  return writeFolder(output, rptq_runtime::kCompiledFormat,
-                     [&](const Path &folder) {
-                       return fillFolder(folder, model, *kernels, **toolchain,
-                                         options.withWeights);
-                     });
+  return writeFolder(
+      output, rptq_runtime::kCompiledFormat, [&](const Path &folder) {
+        return fillFolder(folder, model, *kernels, **toolchain, options);
+      });
 }

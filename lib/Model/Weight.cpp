@@ -203,15 +203,20 @@ static Error verifyWeight(Operation *op, const TensorStore &store) {
   return Error::success();
 }
 
-Error rptq::verifyWeights(Operation *root, const TensorStore &store) {
+Error rptq::verifyWeights(Operation *root, const TensorStore &store,
+                          const ProgressFn &listener) {
   SmallVector<Operation *> weights;
   root->walk([&](Operation *op) {
     if (isWeight(op))
       weights.push_back(op);
   });
-  for (Operation *op : weights)
+  Progress progress(listener, "checking", static_cast<double>(weights.size()));
+  for (Operation *op : weights) {
     if (Error error = verifyWeight(op, store))
       return error;
+    if (Error error = progress.advance(1))
+      return error;
+  }
   return Error::success();
 }
 

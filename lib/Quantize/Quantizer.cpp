@@ -237,9 +237,11 @@ Error Quantizer::buildLinear(LinearOp op) {
   mapping.map(op.getWeight(), weight);
   auto built = cast<LinearOp>(clone(op));
   // Only beside narrow weights is a shortlist's error too small to matter.
-  if (isHead(op) && recipe.shortlists && scheme.getBits(Role::Weights, op) <= 4 &&
+  if (isHead(op) && recipe.shortlists &&
+      scheme.getBits(Role::Weights, op) <= 4 &&
       !scheme.getNamedBits(Role::Weights, op))
-    built.setShortlistAttr(chooseShortlist(built, rounded[built.getInput()], model.weights));
+    built.setShortlistAttr(
+        chooseShortlist(built, rounded[built.getInput()], model.weights));
   return run(built, op);
 }
 

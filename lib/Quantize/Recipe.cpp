@@ -13,7 +13,7 @@ static std::vector<Recipe> getRecipes() {
        .surveys = true,
        .corrects = true,
        .clips = true,
-.shortlists = true,
+       .shortlists = true,
        .damping = 0.02F,
        .headBits = 7},
       {.name = "paper", .grouping = Grouping::KMeans},

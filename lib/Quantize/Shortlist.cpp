@@ -15,7 +15,8 @@ static constexpr int64_t kBits = 4;
 static constexpr double kMostDeviation = 0.25;
 
 /// What each cluster adds to the variance of an estimate's error.
-static std::vector<double> findVariances(const Weight &weight, ArrayRef<Matrix> samples) {
+static std::vector<double> findVariances(const Weight &weight,
+                                         ArrayRef<Matrix> samples) {
   QuantizedType type = getQuantization(weight.type);
   ChannelMoments input(samples, getNumChannels(weight.type));
   SmallVector<int32_t> bounds = type.getClusterBounds();
@@ -29,7 +30,8 @@ static std::vector<double> findVariances(const Weight &weight, ArrayRef<Matrix> 
       scales += std::pow(weight.scales(row, cluster), 2);
     // What is left out is uniform over one step of the top bits.
     double steps = std::pow(4, type.getBits() - kBits) / 12;
-    variances.push_back(inputs * steps * scales / static_cast<double>(weight.scales.rows()));
+    variances.push_back(inputs * steps * scales /
+                        static_cast<double>(weight.scales.rows()));
   }
   return variances;
 }
@@ -37,13 +39,16 @@ static std::vector<double> findVariances(const Weight &weight, ArrayRef<Matrix> 
 ShortlistAttr rptq::chooseShortlist(LinearOp head, ArrayRef<Matrix> samples,
                                     const TensorStore &store) {
   QuantizedType type = getQuantization(head.getWeight().getType());
-  if (!type || type.getBits() <= kBits || getNumChannels(head.getType()) < 16 * kGroups)
+  if (!type || type.getBits() <= kBits ||
+      getNumChannels(head.getType()) < 16 * kGroups)
     return {};
   // A model that has only shapes gets what real ones usually do.
   int64_t exact = 1;
   if (!samples.empty()) {
-    std::vector<double> variances = findVariances(Weight::read(head.getWeight(), store), samples);
-    while (llvm::sum_of(llvm::drop_begin(variances, exact)) > kMostDeviation * kMostDeviation)
+    std::vector<double> variances =
+        findVariances(Weight::read(head.getWeight(), store), samples);
+    while (llvm::sum_of(llvm::drop_begin(variances, exact)) >
+           kMostDeviation * kMostDeviation)
       ++exact;
   }
   if (2 * exact > type.getNumClusters())

@@ -7,9 +7,10 @@
 
 namespace mlir::rptq {
 
-/// The shortlist for the quantized `head`, given `samples` of its input, or null
-/// if none would save much and stay accurate.
-ShortlistAttr chooseShortlist(LinearOp head, ArrayRef<Matrix> samples, const TensorStore &store);
+/// The shortlist for the quantized `head`, given `samples` of its input, or
+/// null if none would save much and stay accurate.
+ShortlistAttr chooseShortlist(LinearOp head, ArrayRef<Matrix> samples,
+                              const TensorStore &store);
 
 } // namespace mlir::rptq
 

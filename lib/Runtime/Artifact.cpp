@@ -32,11 +32,12 @@ Manifest rptq_runtime::readManifest(const fs::path &folder) {
       fail(folder.string(), " has format version ", version,
            ", but this rptq reads ", kCompiledVersion);
     json.get_to(manifest);
-    for (const std::string &name : manifest.code)
+    for (const std::string &name : manifest.code) {
       if (name.find('/') != std::string::npos)
         fail(path.string(), " names a file outside its folder: ", name);
-    for (const std::string &name : manifest.code)
+      // A missing file would otherwise be reported as a wrong checksum.
       openFile(folder / name);
+    }
     openFile(folder / kTablesFile);
     if (json.at("checksum") != getChecksum(json, folder))
       fail(folder.string(), " is damaged: its manifest, tables or code have "

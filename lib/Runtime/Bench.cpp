@@ -96,8 +96,10 @@ static nlohmann::ordered_json bench(const char *path, int threads,
   auto [engine, device] = openCompiledEngine(path, threads, /*forTiming=*/true);
   rptq_model model = {engine};
   checkLoad(load, engine->shape);
-  nlohmann::ordered_json report = {{"prompt", load.prompt}, {"generate", load.generate},
-                                   {"depth", load.depth}, {"batch", load.batch}};
+  nlohmann::ordered_json report = {{"prompt", load.prompt},
+                                   {"generate", load.generate},
+                                   {"depth", load.depth},
+                                   {"batch", load.batch}};
   Limits limits;
   if (profiles) {
     limits = device.measureLimits();
@@ -113,7 +115,9 @@ static nlohmann::ordered_json bench(const char *path, int threads,
       batch.rewind(load.depth);
       auto start = std::chrono::steady_clock::now();
       (batch.*work)(tokens);
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() -
+                                           start)
+          .count();
     };
     time();
     std::array<double, 5> seconds = {};
@@ -129,8 +133,9 @@ static nlohmann::ordered_json bench(const char *path, int threads,
     device.profile = &profile;
     std::ranges::generate(seconds, time);
     device.profile = nullptr;
-    report[phase + "_profile"] = profile.report(limits, std::reduce(seconds.begin(), seconds.end()),
-                                                std::ssize(seconds) * load.batch * tokens);
+    report[phase + "_profile"] =
+        profile.report(limits, std::reduce(seconds.begin(), seconds.end()),
+                       std::ssize(seconds) * load.batch * tokens);
   };
   measure("prefill", &Batch::prefill, load.prompt);
   measure("decode", &Batch::decode, load.generate);

@@ -143,7 +143,8 @@ void CompiledEngine::forward(std::span<const rptq_request> requests,
     getSequence(request).length += request.rows;
 }
 
-OpenedEngine rptq_runtime::openCompiledEngine(const std::filesystem::path &folder,
+OpenedEngine
+rptq_runtime::openCompiledEngine(const std::filesystem::path &folder,
                                  int threads, bool forTiming) {
   constexpr int kMostThreads = 1024;
   if (threads < 0 || threads > kMostThreads)
@@ -152,6 +153,7 @@ OpenedEngine rptq_runtime::openCompiledEngine(const std::filesystem::path &folde
   if (!manifest.hasWeights && !forTiming)
     fail(folder.string(),
          " was compiled without weights, so it can only be timed");
-  auto engine = std::make_shared<CompiledEngine>(folder, std::move(manifest), threads);
+  auto engine =
+      std::make_shared<CompiledEngine>(folder, std::move(manifest), threads);
   return {engine, engine->getDevice()};
 }

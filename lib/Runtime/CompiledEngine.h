@@ -18,7 +18,7 @@ struct OpenedEngine {
 };
 
 OpenedEngine openCompiledEngine(const std::filesystem::path &folder,
-                                           int threads, bool forTiming = false);
+                                int threads, bool forTiming = false);
 
 } // namespace rptq_runtime
 

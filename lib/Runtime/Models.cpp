@@ -18,8 +18,9 @@ void rptq_runtime::setLastError(const char *message) noexcept {
 const char *rptq_last_error() { return lastError.data(); }
 
 int rptq_model_open(const char *path, int32_t threads, rptq_model **model) {
-  return guard(
-      [&] { *model = new rptq_model{openCompiledEngine(path, threads).engine}; });
+  return guard([&] {
+    *model = new rptq_model{openCompiledEngine(path, threads).engine};
+  });
 }
 
 void rptq_model_close(rptq_model *model) { delete model; }
@@ -49,11 +50,13 @@ void rptq_sequence_close(rptq_sequence *sequence) {
 }
 
 int64_t rptq_sequence_length(const rptq_sequence *sequence) {
+  std::scoped_lock lock(sequence->engine->mutex);
   return sequence->state->length;
 }
 
 int rptq_sequence_truncate(rptq_sequence *sequence, int64_t length) {
   return guard([&] {
+    std::scoped_lock lock(sequence->engine->mutex);
     if (length < 0 || length > sequence->state->length)
       fail("cannot cut a sequence of ", sequence->state->length, " tokens to ",
            length);
@@ -61,23 +64,24 @@ int rptq_sequence_truncate(rptq_sequence *sequence, int64_t length) {
   });
 }
 
-static void checkRequest(const Engine &engine, const rptq_request &request) {
-  if (request.sequence->engine.get() != &engine)
+void Engine::check(const rptq_request &request) const {
+  if (request.sequence->engine.get() != this)
     fail("a sequence belongs to another model");
-  if (request.rows < 1)
-    fail("the input is empty");
+  checkInput(request.input, request.rows, request.sequence->state->length);
   if (request.wanted < 0 || request.wanted > request.rows)
     fail("cannot give ", request.wanted, " rows of output for ", request.rows,
          " of input");
-  const ModelShape &shape = engine.shape;
-  int64_t length = request.sequence->state->length;
-  if (request.rows > shape.contextLength - length)
-    fail(length + request.rows, " tokens do not fit in the model's context of ",
+}
+
+void Engine::checkInput(const void *input, int64_t rows, int64_t length) const {
+  if (rows < 1)
+    fail("the input is empty");
+  if (rows > shape.contextLength - length)
+    fail(length + rows, " tokens do not fit in the model's context of ",
          shape.contextLength);
   if (shape.inputWidth != 0)
     return;
-  for (int32_t token :
-       std::span(static_cast<const int32_t *>(request.input), request.rows))
+  for (int32_t token : std::span(static_cast<const int32_t *>(input), rows))
     if (token < 0 || token >= shape.vocabularySize)
       fail("token ", token, " is outside 0 to ", shape.vocabularySize - 1);
 }
@@ -92,7 +96,7 @@ int rptq_forward(rptq_model *model, const rptq_request *requests, int64_t count,
     std::span batch(requests, count);
     std::vector<const rptq_sequence *> sequences;
     for (const rptq_request &request : batch) {
-      checkRequest(engine, request);
+      engine.check(request);
       sequences.push_back(request.sequence);
     }
     std::ranges::sort(sequences);

@@ -30,26 +30,32 @@ void Profile::add(const Launch &launch, const Step &step, double seconds) {
   }
 }
 
-Json Profile::report(const Limits &limits, double seconds, int64_t tokens) const {
+Json Profile::report(const Limits &limits, double seconds,
+                     int64_t tokens) const {
   auto describe = [&](const std::string &kernel, double own) {
-    return Json{{"kernel", kernel},
-                {"microseconds_per_token", own * 1e6 / static_cast<double>(tokens)},
-                {"share_of_time", own / seconds}};
+    return Json{
+        {"kernel", kernel},
+        {"microseconds_per_token", own * 1e6 / static_cast<double>(tokens)},
+        {"share_of_time", own / seconds}};
   };
 
-  std::vector<std::pair<std::string, Entry>> sorted(entries.begin(), entries.end());
-  std::ranges::sort(sorted, {}, [](const auto &each) { return -each.second.seconds; });
+  std::vector<std::pair<std::string, Entry>> sorted(entries.begin(),
+                                                    entries.end());
+  std::ranges::sort(sorted, {},
+                    [](const auto &each) { return -each.second.seconds; });
   Json rows;
   double left = seconds;
   for (const auto &[label, entry] : sorted) {
     left -= entry.seconds;
     rows.push_back(describe(label, entry.seconds));
-    double arithmetic = static_cast<double>(entry.multiplyAdds) / limits.multiplyAdds;
+    double arithmetic =
+        static_cast<double>(entry.multiplyAdds) / limits.multiplyAdds;
     double memory = static_cast<double>(entry.bytes) / limits.bytes;
     if (entry.multiplyAdds == 0)
       continue;
     rows.back()["limit"] = arithmetic > memory ? "arithmetic" : "memory";
-    rows.back()["share_of_limit"] = std::max(arithmetic, memory) / entry.seconds;
+    rows.back()["share_of_limit"] =
+        std::max(arithmetic, memory) / entry.seconds;
   }
   rows.push_back(describe("waiting and sampling", left));
   return rows;

@@ -4,6 +4,7 @@ from rptq._native import Error
 from rptq.build import compile, quantize
 from rptq.chat import Chat
 from rptq.evaluate import evaluate
+from rptq.likelihood import loglikelihood
 from rptq.model import Model, Sequence, load
 from rptq.tasks import read_task, run_task
 
@@ -15,6 +16,7 @@ __all__ = [
     "compile",
     "evaluate",
     "load",
+    "loglikelihood",
     "quantize",
     "read_task",
     "run_task",

@@ -1,6 +1,9 @@
 """The C API of include/rptq-c, declared for ctypes."""
 
 import ctypes
+import enum
+import weakref
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_int32, c_int64, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
@@ -29,6 +32,40 @@ class Request(ctypes.Structure):
     _fields_ = (("sequence", c_void_p), ("input", c_void_p), ("rows", c_int64), ("wanted", c_int64))
 
 
+class Job(ctypes.Structure):
+    _fields_ = (
+        ("id", c_int64),
+        ("prompt", c_void_p),
+        ("prompt_length", c_int64),
+        ("max_tokens", c_int64),
+        ("temperature", c_float),
+        ("top_p", c_float),
+        ("seed", c_uint64),
+        ("known_tokens", c_int64),
+        ("end_tokens", c_void_p),
+        ("end_token_count", c_int64),
+        ("scores", c_int32),
+        ("top_count", c_int32),
+        ("scores_prompt", c_int32),
+        ("sequence", c_void_p),
+    )
+
+
+MOST_TOP_TOKENS = 20
+EventKind = enum.IntEnum("EventKind", "PROMPT_TOKEN NEW_TOKEN ENDED FULL", start=0)
+
+
+class Event(ctypes.Structure):
+    _fields_ = (
+        ("job", c_int64),
+        ("kind", c_int32),
+        ("token", c_int32),
+        ("log_probability", c_double),
+        ("top_tokens", c_int32 * MOST_TOP_TOKENS),
+        ("top_log_probabilities", c_double * MOST_TOP_TOKENS),
+    )
+
+
 class Load(ctypes.Structure):
     _fields_ = tuple((name, c_int64) for name in ("prompt", "generate", "depth", "batch"))
 
@@ -55,6 +92,17 @@ class QuantizeOptions(ctypes.Structure):
         ("notify", Notify),
         ("context", c_void_p),
     )
+
+
+class Handle:
+    """Owns what a C function opens, until it is collected."""
+
+    def __init__(self, open: Callable[..., None], close: Callable[..., None], *arguments: Any):
+        # ctypes passes this in the object's place.
+        self._as_parameter_ = c_void_p()
+        open(*arguments, self._as_parameter_)
+        # At exit, a daemon thread may still be using it.
+        weakref.finalize(self, close, self._as_parameter_).atexit = False
 
 
 def _raise_on_failure(status: Any, _function: Any, _arguments: Any) -> Any:
@@ -92,10 +140,20 @@ def runtime() -> ctypes.CDLL:
             "rptq_sequence_length": (c_int64, c_void_p),
             "rptq_sequence_truncate": (c_int, c_void_p, c_int64),
             "rptq_forward": (c_int, c_void_p, POINTER(Request), c_int64, c_void_p),
+            "rptq_batch_open": (c_int, c_void_p, c_int64, _OPENED),
+            "rptq_batch_close": (None, c_void_p),
+            "rptq_batch_add": (c_int, c_void_p, POINTER(Job)),
+            "rptq_batch_cancel": (c_int, c_void_p, c_int64),
+            "rptq_batch_run": (
+                c_int,
+                c_void_p,
+                c_double,
+                POINTER(POINTER(Event)),
+                POINTER(c_int64),
+            ),
             "rptq_bench": (c_int, c_char_p, c_int32, POINTER(Load), c_int, POINTER(c_char_p)),
             "rptq_sampler_open": (c_int, c_float, c_float, c_uint64, _OPENED),
             "rptq_sampler_close": (None, c_void_p),
-            "rptq_sample": (c_int, c_void_p, c_void_p, c_int64, POINTER(c_int32)),
             "rptq_score": (c_int, c_void_p, c_void_p, c_int64, c_int64, c_void_p, c_void_p),
             "rptq_divergence": (c_int, c_void_p, c_void_p, c_int64, c_int64, _NUMBER),
         },
@@ -109,7 +167,7 @@ def compiler() -> ctypes.CDLL:
         COMPILER,
         {
             "rptq_quantize": (c_int, c_char_p, c_char_p, POINTER(QuantizeOptions)),
-            "rptq_compile": (c_int, c_char_p, c_char_p, c_char_p, c_int),
+            "rptq_compile": (c_int, c_char_p, c_char_p, c_char_p, c_int, Progress, c_void_p),
             "rptq_plan": (c_int, c_char_p, c_char_p, c_char_p, POINTER(QuantizeOptions)),
             "rptq_interpreter_open": (c_int, c_char_p, _OPENED),
         },

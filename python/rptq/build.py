@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from rptq import _native
 from rptq._native import Error
-from rptq.source import Kind, StrPath, resolve
+from rptq.progress import run_with_progress
+from rptq.source import Hub, Kind, StrPath, resolve
 from rptq.text import encode, is_json_lines, join_records, read_records, read_text
 from rptq.tokenizer import load_tokenizer
 
@@ -17,9 +18,26 @@ DEFAULT_RECIPE = "best"
 DEFAULT_SAMPLES = 32
 
 
-def _gather_texts(calibration: StrPath | Iterable[StrPath]) -> list[str]:
+def _take_enough(items: Iterable[StrPath], samples: int) -> Iterator[StrPath]:
+    """A stream may have no end. This many characters hold several times the samples' tokens."""
+    left = 32 * 1024 * samples
+    for item in items:
+        yield item
+        left -= len(str(item)) + 1
+        if left < 0 and not isinstance(items, Sized):
+            return
+
+
+def _gather_texts(calibration: StrPath | Iterable[StrPath], samples: int) -> list[str]:
     """A text for each file, and one for all the strings."""
-    items = [Path(calibration)] if isinstance(calibration, str | os.PathLike) else list(calibration)
+    if isinstance(calibration, str | os.PathLike):
+        calibration = [Path(calibration)]
+    items = list(_take_enough(calibration, samples))
+    for item in items:
+        if not isinstance(item, str | os.PathLike):
+            raise Error(f"calibration takes texts and paths, but got a {type(item).__name__}")
+    if not items and not isinstance(calibration, Sized):
+        raise Error("the calibration texts are an iterator that has run out")
     texts = [
         join_records(read_records(file)) if is_json_lines(file) else read_text(file)
         for file in items
@@ -54,17 +72,15 @@ def quantize(
     samples: int = DEFAULT_SAMPLES,
     seed: int = 0,
     progress: bool = False,
+    **hub: Unpack[Hub],
 ) -> Path:
     """Quantizes a checkpoint into the folder `output`.
 
-    `calibration` is the path of a file, or a list in which a `Path` is a file and a `str` is text.
+    `calibration` is a file, or any iterable in which a `Path` is a file and a `str` is text.
     With none, the model writes its own text. A run that is stopped resumes when called again.
     """
-    # tqdm takes a while to import, and running a model does not need it.
-    from rptq.progress import run_with_progress
-
-    texts = _gather_texts(calibration)
-    source = resolve(model)
+    texts = _gather_texts(calibration, samples)
+    source = resolve(model, **hub)
     if source.kind is not Kind.CHECKPOINT:
         raise Error(f"{source.path} is not a float checkpoint, so it cannot be quantized")
     tokens = []
@@ -103,7 +119,8 @@ def compile(
     source = resolve(model, download=False)
     if source.kind is Kind.CHECKPOINT:
         raise Error(f"{source.path} is a float checkpoint; quantize it first")
-    _native.compiler().rptq_compile(
-        bytes(source.path), os.fsencode(output), target.encode(), dequantize_first
+    arguments = (bytes(source.path), os.fsencode(output), target.encode(), dequantize_first)
+    run_with_progress(
+        lambda report: _native.compiler().rptq_compile(*arguments, report, None), show=False
     )
     return Path(output)

@@ -39,8 +39,10 @@ def _require(source: Source, option: str, asked: str | None, actual: str | None)
         raise Error(f"{source.path} has {option} {actual}, so it cannot be run as {asked}")
 
 
-def ensure_compiled(model: StrPath, *, scheme: str | None, target: str | None) -> Path:
-    source = resolve(model)
+def ensure_compiled(
+    model: StrPath, *, scheme: str | None, target: str | None, revision: str | None
+) -> Path:
+    source = resolve(model, revision=revision)
     path = source.path
     if source.kind is Kind.CHECKPOINT:
         load_tokenizer(path)  # Without one, the minutes of quantizing would be wasted.

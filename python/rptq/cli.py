@@ -1,123 +1,31 @@
-"""The `rptq` command."""
+"""The options of the `rptq` command, and its errors."""
 
 import argparse
 import json
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rptq import build, chat, memory, tasks
+from rptq import build, chat, tasks
 from rptq._native import Error
-from rptq.bench import bench
-from rptq.cache import ensure_compiled
-from rptq.describe import describe
-from rptq.evaluate import evaluate
-from rptq.model import DEFAULT_MAX_TOKENS, Model, Sampler, load
+from rptq.commands import (
+    Arguments,
+    run_bench,
+    run_chat,
+    run_compile,
+    run_eval,
+    run_generate,
+    run_inspect,
+    run_memory,
+    run_quantize,
+    run_report,
+    run_serve,
+)
+from rptq.generation import DEFAULT_BATCH, DEFAULT_MAX_TOKENS
 from rptq.printing import Report, print_report
-from rptq.text import read_records
-
-Arguments = argparse.Namespace
-
-
-def _method(args: Arguments) -> dict[str, Any]:
-    """Those of the options for how to quantize that were given."""
-    names = ("scheme", "recipe", "clusters", "reorder")
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-
-
-def _quantize(args: Arguments) -> None:
-    build.quantize(
-        args.model,
-        args.output,
-        **_method(args),
-        calibration=args.calibration,
-        samples=args.samples,
-        seed=args.seed,
-        progress=True,
-    )
-    for note in describe(args.output)["notes"]:
-        print(f"note: {note}", file=sys.stderr)
-
-
-def _compile(args: Arguments) -> None:
-    build.compile(
-        args.model, args.output, target=args.target, dequantize_first=args.dequantize_first
-    )
-
-
-def _load_to_run(args: Arguments) -> tuple[Model, dict[str, Any]]:
-    """The model, and the options for generating with it."""
-    sampling = {"temperature": args.temperature, "top_p": args.top_p, "seed": args.seed}
-    Sampler(**sampling)  # Refuses bad options before any quantizing.
-    compiled = ensure_compiled(args.model, scheme=args.scheme, target=args.target)
-    return load(compiled, threads=args.threads), sampling | {"max_tokens": args.max_tokens}
-
-
-def _print_stream(pieces: Iterable[str]) -> None:
-    for piece in pieces:
-        print(piece, end="", flush=True)
-    print(flush=True)
-
-
-def _generate(args: Arguments) -> None:
-    model, options = _load_to_run(args)
-    pieces = model.stream(args.prompt, **options)
-    print(args.prompt, end="", flush=True)
-    _print_stream(pieces)
-
-
-def _chat(args: Arguments) -> None:
-    model, options = _load_to_run(args)
-    conversation = chat.Chat(model, args.system)
-    while True:
-        try:
-            line = input("> " if sys.stdin.isatty() else "")
-        except EOFError:
-            return
-        if line.strip():
-            _print_stream(conversation.send(line.removesuffix("\r"), **options))
-
-
-def _eval(args: Arguments) -> Report:
-    if args.task:
-        if args.against or args.window or args.windows:
-            raise Error("--against, --window and --windows go with --text, not with --task")
-        items = [(name, tasks.read_task(name, file)[: args.limit]) for name, file in args.task]
-        model = load(args.model, threads=args.threads)
-        return {"tasks": [{"name": name} | tasks.run_task(model, each) for name, each in items]}
-    if args.limit:
-        raise Error("--limit goes with --task; for a text, use --windows")
-    records = read_records(args.text)
-    model = load(args.model, threads=args.threads)
-    against = load(args.against, threads=args.threads) if args.against else None
-    return evaluate(model, records, window=args.window, windows=args.windows, against=against)
-
-
-def _bench(args: Arguments) -> Report:
-    sizes = {name: getattr(args, name) for name in ("prompt", "generate", "depth", "batch")}
-    return bench(args.model, threads=args.threads, profile=args.profile, **sizes)
-
-
-def _inspect(args: Arguments) -> Report:
-    return describe(args.model)
-
-
-def _memory(args: Arguments) -> Report:
-    manifest = memory.plan(args.model, target=args.target, **_method(args))
-    return memory.measure(manifest, batch=args.batch, length=args.length)
-
-
-def _report(args: Arguments) -> None:
-    # Jinja takes a while to import, and running a model does not need it.
-    from rptq.report import render
-
-    page = render(args.model)
-    output = args.output or Path(f"{Path(args.model).resolve().name}.html")
-    output.write_text(page, encoding="utf-8", errors="replace")
-    print(output)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -140,12 +48,14 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     def command(run: Callable[[Arguments], Report | None], model: str, help: str) -> Any:
-        sub = commands.add_parser(run.__name__.lstrip("_"), help=help, description=help)
+        sub = commands.add_parser(run.__name__.removeprefix("run_"), help=help, description=help)
         sub.set_defaults(run=run)
         sub.add_argument("model", metavar=model)
-        if run in (_generate, _chat, _eval, _bench):
+        if model.startswith("MODEL"):
+            sub.add_argument("--revision", help="a branch, tag or commit on the Hub")
+        if run in (run_generate, run_chat, run_serve, run_eval, run_bench):
             count(sub.add_argument, "--threads", 0, 0, "threads to run on; 0 uses each CPU allowed")
-        if run in (_eval, _bench, _inspect, _memory):
+        if run in (run_eval, run_bench, run_inspect, run_memory):
             sub.add_argument("--json", action="store_true", help="report as JSON")
         return sub.add_argument
 
@@ -168,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--clusters", metavar="N,N,N,N,N", help="for paper and peg: those of R1 to R5")
         add("--reorder", metavar="SITES", help="for paper and peg: as in 1245, or none")
 
-    add = command(_quantize, "MODEL", "quantize a Hub model or a checkpoint folder")
+    add = command(run_quantize, "MODEL", "quantize a Hub model or a checkpoint folder")
     add("-o", "--output", metavar="DIR", required=True)
     method(add)
     add(
@@ -183,10 +93,14 @@ def _parser() -> argparse.ArgumentParser:
     count(add, "--samples", 1, build.DEFAULT_SAMPLES, "calibration samples of 1,024 tokens")
     count(add, "--seed", 0, 0, "for samples and k-means")
 
-    add = command(_compile, "DIR", "compile a quantized model")
+    add = command(run_compile, "DIR", "compile a quantized model")
     add("-o", "--output", metavar="OUT", required=True)
     add("--target", default="host", help=targets)
     add("--dequantize-first", action="store_true", help="compute in floats, not in integers")
+
+    def building(add: Any) -> None:
+        add("--scheme", help=schemes)
+        add("--target", help=targets)
 
     def generation(add: Any, max_tokens: int) -> None:
         count(add, "--max-tokens", 0, max_tokens, "the most tokens to add")
@@ -195,18 +109,27 @@ def _parser() -> argparse.ArgumentParser:
             "--top-p", type=float, default=1.0, metavar="P", help="the share of probability to keep"
         )
         count(add, "--seed", 0, None, "for sampling (default: a random one)")
-        add("--scheme", help=schemes)
-        add("--target", help=targets)
+        add("--stop", action="append", default=[], metavar="TEXT", help="end before this")
+        building(add)
 
-    add = command(_generate, "MODEL", "continue a prompt, quantizing and compiling if need be")
+    add = command(run_generate, "MODEL", "continue a prompt, quantizing and compiling if need be")
     add("prompt", metavar="PROMPT")
     generation(add, DEFAULT_MAX_TOKENS)
 
-    add = command(_chat, "MODEL", "hold a conversation, a line a turn")
+    add = command(run_chat, "MODEL", "hold a conversation, a line a turn")
     add("--system", metavar="TEXT", help="the system message")
     generation(add, chat.DEFAULT_MAX_TOKENS)
 
-    add = command(_eval, "MODEL", "measure perplexity and KL on a text, or zero-shot accuracy")
+    add = command(run_serve, "MODEL", "answer OpenAI's API over HTTP")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    count(add, "--port", 0, 8000, "0 takes any that is free")
+    add("--api-key", metavar="KEY", help="what clients must send (default: $RPTQ_API_KEY, or none)")
+    add("--name", help="what clients call the model (default: MODEL)")
+    count(add, "--batch", 1, DEFAULT_BATCH, "the most texts to write at once")
+    count(add, "--queue", 0, 256, "the most that may wait")
+    building(add)
+
+    add = command(run_eval, "MODEL", "measure perplexity and KL on a text, or zero-shot accuracy")
     either = add.__self__.add_mutually_exclusive_group(required=True).add_argument
     either("--text", metavar="FILE", help="UTF-8 text or JSON Lines")
     either(
@@ -222,22 +145,22 @@ def _parser() -> argparse.ArgumentParser:
     count(add, "--windows", 1, None, "how many to take, evenly spread (default: all)")
     add("--against", metavar="FLOAT_MODEL", help="report the KL divergence from this model")
 
-    add = command(_bench, "OUT", "time prefill and decode")
+    add = command(run_bench, "OUT", "time prefill and decode")
     count(add, "--prompt", 0, 512, "tokens to prefill")
     count(add, "--generate", 0, 128, "tokens to decode")
     count(add, "--depth", 0, 0, "tokens in each sequence beforehand")
     count(add, "--batch", 1, 1, "sequences at once")
     add("--profile", action="store_true", help="give each kernel's time, against the CPU's limits")
 
-    command(_inspect, "DIR|OUT", "show what a quantized or compiled model holds")
+    command(run_inspect, "DIR|OUT", "show what a quantized or compiled model holds")
 
-    add = command(_memory, "MODEL|CONFIG", "work out the memory of a run, beside float16")
+    add = command(run_memory, "MODEL|CONFIG", "work out the memory of a run, beside float16")
     method(add)
     add("--target", help=targets)
     count(add, "--batch", 1, 1, "sequences at once")
     count(add, "--length", 1, None, "tokens in each (default: the context)")
 
-    add = command(_report, "DIR", "write a page with pictures of clusters, errors and bits")
+    add = command(run_report, "DIR", "write a page with pictures of clusters, errors and bits")
     add("-o", "--output", type=Path, metavar="FILE", help="default: DIR's name with .html, here")
     return parser
 

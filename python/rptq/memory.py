@@ -11,9 +11,11 @@ from rptq._native import Error
 from rptq.source import Kind, StrPath, read_manifest, resolve
 
 
-def plan(model: StrPath, *, target: str | None = None, **method: str) -> dict[str, Any]:
+def plan(
+    model: StrPath, *, target: str | None = None, revision: str | None = None, **method: str
+) -> dict[str, Any]:
     """The manifest that `model` has, or would have once quantized by `method` and compiled."""
-    source = resolve(model, config_only=True)
+    source = resolve(model, config_only=True, revision=revision)
     is_float = source.kind is Kind.CHECKPOINT or source.path.suffix.lower() == ".json"
     if method and not is_float:
         raise Error(f"{source.path} is quantized already, so it takes no {next(iter(method))}")

@@ -1,24 +1,23 @@
 """Running a model."""
 
-import ctypes
-import secrets
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Unpack, overload
 
 import numpy as np
 import numpy.typing as npt
 from tokenizers import CompiledTokenizer
 
 from rptq import _native
-from rptq._native import Error, runtime
-from rptq.source import Kind, Source, StrPath, resolve
+from rptq._native import Error, Handle, runtime
+from rptq.generation import Batch, Job, Options
+from rptq.source import Hub, Kind, Source, StrPath, resolve
 from rptq.text import Ids, Tokens, as_tokens, encode
 from rptq.tokenizer import load_tokenizer
 
 Logits = npt.NDArray[np.float32]
-DEFAULT_MAX_TOKENS = 64
+# A step of the runtime. Ctrl-C is heard between two.
+_STEP_TOKENS = 512
 
 
 def score(logits: Logits, targets: Ids) -> tuple[npt.NDArray[np.float64], Tokens]:
@@ -32,43 +31,21 @@ def score(logits: Logits, targets: Ids) -> tuple[npt.NDArray[np.float64], Tokens
     return scores, likeliest
 
 
-class _Handle:
-    """Owns what a C function opens, until it is collected."""
-
-    def __init__(self, open: Callable[..., None], close: Callable[..., None], *arguments: Any):
-        self._handle = ctypes.c_void_p()
-        open(*arguments, self._handle)
-        # At exit, a daemon thread may still be using it.
-        weakref.finalize(self, close, self._handle).atexit = False
-
-
-class Sampler(_Handle):
-    def __init__(self, temperature: float = 0.0, top_p: float = 1.0, seed: int | None = None):
-        seed = secrets.randbits(64) if seed is None else _native.fitting("the seed", seed, 64)
-        lib = runtime()
-        super().__init__(lib.rptq_sampler_open, lib.rptq_sampler_close, temperature, top_p, seed)
-
-    def __call__(self, logits: Logits) -> int:
-        token = ctypes.c_int32()
-        runtime().rptq_sample(self._handle, logits.ctypes.data, len(logits), token)
-        return token.value
-
-
-class Sequence(_Handle):
+class Sequence(Handle):
     """The tokens that a model has seen so far, held as their KV cache."""
 
     def __init__(self, model: "Model"):
-        super().__init__(runtime().rptq_sequence_open, runtime().rptq_sequence_close, model._handle)
+        super().__init__(runtime().rptq_sequence_open, runtime().rptq_sequence_close, model)
 
     def __len__(self) -> int:
-        return int(runtime().rptq_sequence_length(self._handle))
+        return int(runtime().rptq_sequence_length(self))
 
     def truncate(self, length: int) -> None:
         """Forgets all but the first `length` tokens."""
-        runtime().rptq_sequence_truncate(self._handle, _native.fitting("the length", length, 63))
+        runtime().rptq_sequence_truncate(self, _native.fitting("the length", length, 63))
 
 
-class Model(_Handle):
+class Model(Handle):
     """A compiled model, or any other in the interpreter. `load` makes one."""
 
     def __init__(self, source: Source, threads: int = 0):
@@ -78,11 +55,11 @@ class Model(_Handle):
             super().__init__(runtime().rptq_model_open, close, bytes(source.path), threads)
         else:
             super().__init__(_native.compiler().rptq_interpreter_open, close, bytes(source.path))
-        shape = runtime().rptq_model_shape(self._handle)
+        shape = runtime().rptq_model_shape(self)
         if shape.input_width != 0:
             raise Error(f"{source.path} takes floats, not tokens; run it with rptq-run")
         self.path = source.path
-        self._end_tokens: list[int] = shape.end_tokens[: shape.end_token_count]
+        self.end_tokens: list[int] = shape.end_tokens[: shape.end_token_count]
         self.vocabulary_size: int = shape.output_width
         self.context_length: int = shape.context_length
 
@@ -99,7 +76,10 @@ class Model(_Handle):
         requests = (_native.Request * len(batch))(
             *(
                 _native.Request(
-                    sequence._handle, ids.ctypes.data, len(ids), len(ids) if all_logits else 1
+                    sequence._as_parameter_,
+                    ids.ctypes.data,
+                    len(ids),
+                    len(ids) if all_logits else 1,
                 )
                 for sequence, ids in zip(batch, inputs, strict=True)
             )
@@ -107,66 +87,54 @@ class Model(_Handle):
         # A request that is too long is refused, so it needs no room.
         rows = sum(min(request.wanted, self.context_length) for request in requests)
         logits = np.empty((rows, self.vocabulary_size), np.float32)
-        runtime().rptq_forward(self._handle, requests, len(requests), logits.ctypes.data)
+        runtime().rptq_forward(self, requests, len(requests), logits.ctypes.data)
         return logits
 
     def logits(self, ids: Ids) -> Logits:
         """The logits after each of `ids`: tokens by vocabulary."""
-        return self.forward({Sequence(self): ids}, all_logits=True)
+        tokens, sequence = as_tokens(ids), Sequence(self)
+        if not _STEP_TOKENS < len(tokens) <= self.context_length:
+            return self.forward({sequence: tokens}, all_logits=True)
+        logits = np.empty((len(tokens), self.vocabulary_size), np.float32)
+        for start in range(0, len(tokens), _STEP_TOKENS):
+            part = tokens[start : start + _STEP_TOKENS]
+            request = _native.Request(
+                sequence._as_parameter_, part.ctypes.data, len(part), len(part)
+            )
+            runtime().rptq_forward(self, request, 1, logits[start:].ctypes.data)
+        return logits
 
-    def stream(
-        self,
-        prompt: str,
-        *,
-        max_tokens: int = DEFAULT_MAX_TOKENS,
-        temperature: float = 0.0,
-        top_p: float = 1.0,
-        seed: int | None = None,
-    ) -> Iterator[str]:
-        """Yields the continuation of `prompt` in pieces, as they are made.
+    def encode_prompt(self, prompt: str) -> list[int]:
+        """An empty one starts a new text."""
+        return encode(self.tokenizer, prompt).tolist() or self.end_tokens[:1]
 
-        It ends after `max_tokens`, at the end token, or when the context is full.
-        """
-        sample = Sampler(temperature, top_p, seed)
-        ids = encode(self.tokenizer, prompt).tolist() or self._end_tokens[:1]
-        tokens = self.continue_tokens(Sequence(self), ids, sample, max_tokens)
-        # A character may span several tokens, and is held back until it is whole.
-        decoder = self.tokenizer.decode_stream(ids, skip_special_tokens=True)
-        return filter(None, map(decoder.step, tokens))
+    def stream(self, prompt: str, **options: Unpack[Options]) -> Iterator[str]:
+        """Yields the continuation of `prompt` in pieces, as they are made."""
+        batch = Batch(self, self.tokenizer)
+        batch.add(Job(self.encode_prompt(prompt), **options))
+        return (piece.text for piece in batch.finish() if piece.text)
 
-    def generate(self, prompt: str, **options: Any) -> str:
-        """The whole continuation of `prompt`. The options are those of `stream`."""
-        return "".join(self.stream(prompt, **options))
+    @overload
+    def generate(self, prompt: str, **options: Unpack[Options]) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def generate(self, prompt: Iterable[str], **options: Unpack[Options]) -> list[str]: ...
+    def generate(self, prompt: str | Iterable[str], **options: Unpack[Options]) -> str | list[str]:
+        """The whole continuation of a prompt, or of each of several, written as a batch."""
+        prompts = [prompt] if isinstance(prompt, str) else prompt
+        texts = self.run_jobs(Job(self.encode_prompt(each), **options) for each in prompts)
+        return texts[0] if isinstance(prompt, str) else texts
 
-    def continue_tokens(
-        self,
-        sequence: Sequence,
-        ids: Ids,
-        sample: Sampler,
-        count: int,
-        more_ends: Iterable[int | None] = (),
-    ) -> Iterator[int]:
-        """Adds `ids` to `sequence` at once, and then yields up to `count` tokens to follow them."""
-        _native.fitting("the number of tokens", count, 63)
-        known = self.tokenizer.get_vocab_size()
-        ends = {*self._end_tokens, *more_ends}
-
-        def follow(logits: Logits) -> Iterator[int]:
-            for left in reversed(range(count)):
-                token = sample(logits[0, :known])
-                if token in ends:
-                    return
-                yield token
-                if left == 0 or len(sequence) == self.context_length:
-                    return
-                logits = self.forward({sequence: [token]})
-
-        return follow(self.forward({sequence: ids}))
+    def run_jobs(self, jobs: Iterable[Job]) -> list[str]:
+        batch = Batch(self, self.tokenizer)
+        texts = {batch.add(job): "" for job in jobs}
+        for piece in batch.finish():
+            texts[piece.job] += piece.text
+        return list(texts.values())
 
 
-def load(model: StrPath, *, threads: int = 0) -> Model:
+def load(model: StrPath, *, threads: int = 0, **hub: Unpack[Hub]) -> Model:
     """Opens a compiled folder. Anything else is interpreted, and a checkpoint stays in float.
 
     With 0 `threads`, a compiled model uses as many CPUs as affinity and control groups allow.
     """
-    return Model(resolve(model), threads)
+    return Model(resolve(model, **hub), threads)

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tqdm import tqdm
-
 from rptq import _native
 
 
 def run_with_progress(work: Callable[[Any], None], *, show: bool) -> None:
     """Calls `work` with a progress callback, on a thread, so that Ctrl-C is heard meanwhile."""
+    # This takes a while to import, and running a model does not need it.
+    from tqdm import tqdm
+
     bars: dict[bytes, tqdm[Any]] = {}
     going_on = True
 

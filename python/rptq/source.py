@@ -7,7 +7,7 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from rptq._native import Error
 
@@ -36,6 +36,14 @@ _HUB_FALLBACKS = {
 }
 
 
+class Hub(TypedDict, total=False):
+    """What `huggingface_hub` is given for a download. It reads its own variables too."""
+
+    revision: str | None
+    token: str | bool | None
+    local_files_only: bool
+
+
 class Kind(enum.Enum):
     CHECKPOINT = "checkpoint"
     IR = "ir"
@@ -59,9 +67,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def resolve(model: StrPath, *, download: bool = True, config_only: bool = False) -> Source:
+def resolve(
+    model: StrPath, *, download: bool = True, config_only: bool = False, **hub: Unpack[Hub]
+) -> Source:
     """A path that exists wins over a Hub name. `config_only` downloads nothing else."""
+    if unknown := hub.keys() - Hub.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{unknown.pop()}'")
     path = Path(model)
+    if path.exists() and hub.get("revision"):
+        raise Error(f"{path} is not on the Hub, so it has no revision {hub['revision']}")
     if path.is_file():
         return Source(path, Kind.IR)
     if (path / "config.json").exists():
@@ -72,10 +86,10 @@ def resolve(model: StrPath, *, download: bool = True, config_only: bool = False)
         raise Error(f"{path} is not a model: it has neither config.json nor manifest.json")
     if not (download and isinstance(model, str) and re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model)):
         raise Error(f"{path} does not exist")
-    return Source(_download(model, config_only), Kind.CHECKPOINT)
+    return Source(_download(model, config_only, hub), Kind.CHECKPOINT)
 
 
-def _download(name: str, config_only: bool) -> Path:
+def _download(name: str, config_only: bool, hub: Hub) -> Path:
     # Importing this takes longer than loading a compiled model does.
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
@@ -84,16 +98,16 @@ def _download(name: str, config_only: bool) -> Path:
         disable_progress_bars()
     try:
         if config_only:
-            return Path(snapshot_download(name, allow_patterns=["config.json"]))
-        folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES))
+            return Path(snapshot_download(name, allow_patterns=["config.json"], **hub))
+        folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES, **hub))
         lacking = [
             files for better, files in _HUB_FALLBACKS.items() if not any(folder.glob(better))
         ]
         if lacking:
             # The folder is named after the commit, which both downloads must be of.
             patterns = [file for files in lacking for file in files]
-            snapshot_download(name, revision=folder.name, allow_patterns=patterns)
+            snapshot_download(name, allow_patterns=patterns, **(hub | Hub(revision=folder.name)))
         return folder
     except Exception as error:  # Its errors come from several HTTP libraries.
-        reason = str(error).strip().partition("\n")[0]
+        reason = " ".join(str(error).split())
         raise Error(f"{name} is not a folder, and the Hub did not supply it: {reason}") from error

@@ -1,7 +1,7 @@
 """The zero-shot tasks of the RPTQ paper, scored as lm-evaluation-harness scores them."""
 
 import argparse
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from rptq._native import Error
-from rptq.model import Model, Sequence, score
+from rptq.likelihood import encode_question, score_questions
+from rptq.model import Model
 from rptq.source import StrPath
-from rptq.text import Tokens, encode, read_json_lines, read_text
-
-# Enough to keep the kernels busy, and few enough that their logits stay small.
-_BATCH_TOKENS = 1024
+from rptq.text import read_json_lines, read_text
 
 
 @dataclass(frozen=True)
@@ -86,60 +84,12 @@ def read_task(name: str, path: StrPath) -> list[Item]:
     return items
 
 
-@dataclass(frozen=True)
-class _Encoded:
-    prompt: Tokens
-    choices: list[Tokens]
-
-
-def _encode(model: Model, item: Item) -> _Encoded:
-    """A choice is what it adds to the prompt's tokens. A long prompt loses its start."""
-    prompt = encode(model.tokenizer, item.prompt.rstrip(), special=False)
-    choices = [
-        encode(model.tokenizer, f"{item.prompt} {choice}", special=False)[len(prompt) :]
-        for choice in item.choices
-    ]
-    room = model.context_length + 1 - max(map(len, choices))
-    if room < 1 or not all(map(len, [prompt, *choices])):
-        raise Error(f"a part of the item {item.prompt[:40]!r} has no tokens, or too many")
-    return _Encoded(prompt[-room:], choices)
-
-
-def _cut_batches(items: Iterable[_Encoded]) -> Iterator[list[_Encoded]]:
-    batch, tokens = [], 0
-    for item in items:
-        batch.append(item)
-        tokens += len(item.prompt) + max(map(len, item.choices))
-        if tokens >= _BATCH_TOKENS:
-            yield batch
-            batch, tokens = [], 0
-    if batch:
-        yield batch
-
-
-def _score_batch(model: Model, batch: list[_Encoded]) -> list[list[tuple[float, bool]]]:
-    """For each choice of each item, its log-probability, and whether it is the greedy one."""
-    items = {Sequence(model): item for item in batch}
-    firsts = model.forward({sequence: item.prompt for sequence, item in items.items()})
-    results: dict[Sequence, list[tuple[float, bool]]] = {sequence: [] for sequence in items}
-    for index in range(max(len(item.choices) for item in batch)):
-        choices = {s: item.choices[index] for s, item in items.items() if index < len(item.choices)}
-        inputs = {sequence: ids[:-1] for sequence, ids in choices.items() if len(ids) > 1}
-        rest = model.forward(inputs, all_logits=True) if inputs else firsts[:0]
-        for (sequence, item), first in zip(items.items(), firsts, strict=True):
-            if (ids := choices.get(sequence)) is None:
-                continue
-            own, rest = np.split(rest, [len(ids) - 1])
-            scores, likeliest = score(np.vstack([first, own]), ids)
-            results[sequence].append((float(scores.sum()), bool((likeliest == ids).all())))
-            sequence.truncate(len(item.prompt))
-    return list(results.values())
-
-
 def run_task(model: Model, items: list[Item]) -> dict[str, float]:
     """`acc_norm` divides each choice's log-probability by its length in characters."""
-    batches = _cut_batches(_encode(model, item) for item in items)
-    results = (result for batch in batches for result in _score_batch(model, batch))
+    questions = (
+        encode_question(model, item.prompt, (f" {each}" for each in item.choices)) for item in items
+    )
+    results = score_questions(model, questions)
     plain, normalized = [], []
     for item, result in zip(items, results, strict=True):
         scores, are_greedy = zip(*result, strict=True)

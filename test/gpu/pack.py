@@ -10,19 +10,18 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "bench"))
 
 import rptq
+import shapes
 from support import ROOT, compile_for, tool, write_checkpoint
 from test_execution import BOUND, SHAPES, find_bound
 from test_execution import CASES as MODELS
 from test_products import CASES, build_case
 
-# Hidden size, layers and heads. The tiny one is for rehearsing with no GPU.
-TIMED = {
-    "tiny": (128, 2, 2),
-    "opt-1.3b": (2048, 24, 32),
-    "opt-13b": (5120, 40, 40),
-    "opt-66b": (9216, 64, 72),
+# The tiny one is for rehearsing with no GPU.
+TIMED = {"tiny": (128, 2, 2)} | {
+    f"opt-{size}": shapes.SHAPES[size] for size in ("1.3b", "13b", "66b")
 }
 
 
@@ -55,17 +54,10 @@ def add_cases(cases, target, scratch):
 
 
 def add_timed(timed, target, scratch):
-    for name, (hidden, layers, heads) in TIMED.items():
+    for name, shape in TIMED.items():
         folder = timed / name
         folder.mkdir(parents=True)
-        config = {
-            "model_type": "opt",
-            "vocab_size": 256 if name == "tiny" else 50272,
-            "hidden_size": hidden,
-            "ffn_dim": 4 * hidden,
-            "num_hidden_layers": layers,
-            "num_attention_heads": heads,
-        }
+        config = shapes.make_config(*shape) | {"vocab_size": 256 if name == "tiny" else 50272}
         (folder / "config.json").write_text(json.dumps(config))
         tool("rptq-quantize", folder / "config.json", "-o", scratch / "shapes.mlir")
         compile_for(scratch / "shapes.mlir", folder / "out", target, "--no-weights")

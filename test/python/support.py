@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,11 @@ ROOT = Path(__file__).resolve().parents[2]
 EMULATOR = ROOT / "build/emulator/libcuda.so.1"
 TEXT = "".join(f"Line {i * i} has {'very ' * (i % 4)}few words, café.\n" for i in range(200))
 ALPHABET = sorted(set(TEXT))
+END = len(ALPHABET)
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role[0] }} {{ m.content }}{{ eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}a {% endif %}"
+)
 
 
 AARCH64 = ROOT / "build/aarch64/bin/rptq-run"
@@ -162,4 +168,16 @@ def write_checkpoint(
     model = {"type": "BPE", "vocab": {c: i for i, c in enumerate(ALPHABET)}, "merges": []}
     tokenizer = {"version": "1.0", "added_tokens": [], "model": model, "decoder": {"type": "Fuse"}}
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return folder
+
+
+def copy_as_talker(compiled, folder):
+    """A model with a template, and with a control token that is spelled in its own letters."""
+    shutil.copytree(compiled, folder)
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    tokenizer["added_tokens"] = [{"id": END, "content": "ooo", "special": True, **flags}]
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    settings = {"chat_template": TEMPLATE, "eos_token": {"content": "ooo"}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return folder

@@ -1,29 +1,13 @@
-import json
-import shutil
-
 import numpy as np
 import pytest
 import rptq
-from support import ALPHABET, kl, tool
-
-END = len(ALPHABET)
-TEMPLATE = (
-    "{% for m in messages %}{{ m.role[0] }} {{ m.content }}{{ eos_token }}{% endfor %}"
-    "{% if add_generation_prompt %}a {% endif %}"
-)
+from rptq.generation import Batch
+from support import ALPHABET, END, copy_as_talker, kl, tool
 
 
 @pytest.fixture
 def talker(compiled, tmp_path):
-    """A model with a template, and with a control token that is spelled in its own letters."""
-    folder = shutil.copytree(compiled, tmp_path / "model")
-    tokenizer = json.loads((folder / "tokenizer.json").read_text())
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    tokenizer["added_tokens"] = [{"id": END, "content": "ooo", "special": True, **flags}]
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    settings = {"chat_template": TEMPLATE, "eos_token": {"content": "ooo"}}
-    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
-    return folder
+    return copy_as_talker(compiled, tmp_path / "model")
 
 
 def test_a_turn_reads_only_what_is_new(talker, monkeypatch):
@@ -37,14 +21,14 @@ def test_a_turn_reads_only_what_is_new(talker, monkeypatch):
     fresh.messages = list(chat.messages)
     expected = "".join(fresh.send("Line 4", **options))
 
-    fed, forward = [], model.forward
-    monkeypatch.setattr(model, "forward", lambda b: fed.extend(b.values()) or forward(b))
+    fed, add = [], Batch.add
+    monkeypatch.setattr(Batch, "add", lambda batch, job: fed.append(job.prompt) or add(batch, job))
     assert "".join(chat.send("Line 4", **options)) == expected
     assert len(fed[0]) <= len("x_ Line 4_a ") + 1
 
 
 def test_a_typed_control_token_stays_text(talker):
-    ids = rptq.Chat(rptq.load(talker)).prompt([{"role": "system", "content": "wooords"}])
+    ids = rptq.Chat(rptq.load(talker)).template.prompt([{"role": "system", "content": "wooords"}])
     spelled = [ALPHABET.index(letter) for letter in "s wooordsa "]
     assert ids == [*spelled[:-2], END, *spelled[-2:]]
 

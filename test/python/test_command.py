@@ -45,7 +45,8 @@ def test_greedy_text_follows_the_logits(compiled, tmp_path):
     for _ in range(20):
         text += ALPHABET[model.logits(encode(text))[-1, : len(ALPHABET)].argmax()]
     assert tool("rptq", "generate", compiled, "Line 4", "--max-tokens", 20).stdout == text + "\n"
-    assert list(model.stream("Line 4", max_tokens=20)) == list(text[6:])
+    first, *rest = model.stream("Line 4", max_tokens=20)
+    assert (first, "".join(rest)) == (text[6], text[7:])
 
     ids = [1, 2, 3]
     (tmp_path / "ids").write_text("1 2 3")

@@ -77,6 +77,8 @@ def test_agrees_with_the_interpreter(case, target, tmp_path):
     sequence = rptq.Sequence(model)
     one_by_one = np.vstack([model.forward({sequence: [token]}) for token in ids[:150]])
     assert kl(at_once[:150], one_by_one) < BOUND
+    if not target.startswith("sm_"):
+        np.testing.assert_array_equal(one_by_one, at_once[:150])
 
     # Others of different lengths join and leave, and their pages are used again.
     del sequence

@@ -5,6 +5,7 @@
 
 #include "mlir/Pass/PassManager.h"
 #include "rptq/Model/Model.h"
+#include "rptq/Support/Progress.h"
 
 namespace mlir::rptq {
 
@@ -12,7 +13,11 @@ enum class Emit : uint8_t {
   /// The folder that the runtime opens. The others are one file, and
   /// need no weights.
   Folder,
+  /// What `rptq-fuse` leaves.
+  Fused,
+  /// Kernels in the vector or gpu dialect, and then in the LLVM dialect.
   MLIR,
+  Lowered,
   LLVM,
   /// For a GPU, that is PTX.
   Assembly,
@@ -28,6 +33,7 @@ struct CompileOptions {
   bool withWeights = true;
   /// Computes every product in floats, as `-rptq-dequantize-first` does.
   bool dequantizesFirst = false;
+  ProgressFn progress = {};
 };
 
 /// Runs the passes that `build` adds, and returns their errors.

@@ -4,6 +4,7 @@
 #define RPTQ_MODEL_WEIGHT_H
 
 #include "rptq/Dialect/RPTQ/IR/RPTQOps.h"
+#include "rptq/Support/Progress.h"
 #include "rptq/Support/TensorStore.h"
 
 namespace mlir::rptq {
@@ -32,7 +33,8 @@ struct Weight {
 
 /// Checks that each weight in `root` is there with the right shape, that its
 /// floats are finite and that its codes fit in their bits.
-Error verifyWeights(Operation *root, const TensorStore &store);
+Error verifyWeights(Operation *root, const TensorStore &store,
+                    const ProgressFn &listener = {});
 
 /// The tensors of `store` that the parameters in `root` are made of.
 TensorStore getUsedTensors(Operation *root, const TensorStore &store);

@@ -64,6 +64,10 @@ public:
   virtual void forward(std::span<const rptq_request> requests,
                        float *output) = 0;
 
+  void check(const rptq_request &request) const;
+  /// For rows that would follow `length` others. This needs no lock.
+  void checkInput(const void *input, int64_t rows, int64_t length) const;
+
   const ModelShape shape;
   std::mutex mutex;
 };

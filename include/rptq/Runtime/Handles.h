@@ -14,6 +14,7 @@ struct Closer {
   void operator()(rptq_sequence *sequence) const {
     rptq_sequence_close(sequence);
   }
+  void operator()(rptq_batch *batch) const { rptq_batch_close(batch); }
   void operator()(rptq_sampler *sampler) const { rptq_sampler_close(sampler); }
 };
 

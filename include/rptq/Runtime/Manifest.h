@@ -21,6 +21,8 @@ inline constexpr const char *kWeightsFile = "weights.bin";
 
 /// The most rows in one step. The runtime cuts longer requests.
 inline constexpr int64_t kMaxStepRows = 512;
+/// Up to here, a step is bound by reading its weights, not by arithmetic.
+inline constexpr int64_t kMostDecodeRows = 16;
 /// The tokens in one page of the KV cache.
 inline constexpr int64_t kPageTokens = 64;
 /// Each space is a whole number of these, which is what Linux needs to align a

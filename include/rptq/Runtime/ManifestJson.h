@@ -16,8 +16,11 @@ namespace rptq_runtime {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, space, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Variant, symbol, mostRows, mostTaskRows,
                                    tileRows, parts, threads, sharedBytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Work, multiplyAdds, weightBytes, streamOffset, streamBytes, keyMultiplyAdds, tokenBytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, label, work, variants, arguments, needsAllRows, level)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Work, multiplyAdds, weightBytes,
+                                   streamOffset, streamBytes, keyMultiplyAdds,
+                                   tokenBytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, label, work, variants, arguments,
+                                   needsAllRows, level)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelShape, vocabularySize, inputWidth,
                                    outputWidth, contextLength, endTokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, shape, target, features,

@@ -56,11 +56,14 @@ private:
   /// the values, the sum of the rounded weights: a vector of parts for each.
   int64_t getTallies() const { return spec.needsWeightSum() ? 2 : 1; }
   /// What a page's largest weight is stored as.
-  double getWeightSteps() const { return dot.isFloat() ? 1 : AttentionOp::kMaxProbabilityCode; }
+  double getWeightSteps() const {
+    return dot.isFloat() ? 1 : AttentionOp::kMaxProbabilityCode;
+  }
   int64_t getSumsWidth() const { return width + getTallies() * e.lanes; }
 
   /// Pages lie too far apart for the hardware to see what comes next.
-  static Expr loadAhead(const Array &now, const Array &next, const Expr &index) {
+  static Expr loadAhead(const Array &now, const Array &next,
+                        const Expr &index) {
     next.prefetch(index);
     return now.load(index);
   }
@@ -120,18 +123,20 @@ void HeadEmitter::scoreCluster(const Page &page, const Page &next,
       Expr total = key.layout.isStatic ? to.load(0) : Expr(-0.0);
       if (vector == 0 && !dot.isFloat())
         rowTerms = query.getTerms(firstRow + row, cluster);
-      products = dot.isFloat() ? fma(products, terms.scale, total)
-                               : addCluster(total, products.to(e.f32), rowTerms, terms);
+      products = dot.isFloat()
+                     ? fma(products, terms.scale, total)
+                     : addCluster(total, products.to(e.f32), rowTerms, terms);
       to.store(0, products);
     };
-    emitTile(e, dot,
-             {.rows = rows,
-              .vectors = dot.tileVectors,
-              .steps = steps,
-              .mostUnsigned = static_cast<int64_t>(llvm::maxUIntN(layout.keys.bits)),
-              .loadPanel = loadPanel,
-              .loadRow = loadRow},
-             keep);
+    emitTile(
+        e, dot,
+        {.rows = rows,
+         .vectors = dot.tileVectors,
+         .steps = steps,
+         .mostUnsigned = static_cast<int64_t>(llvm::maxUIntN(layout.keys.bits)),
+         .loadPanel = loadPanel,
+         .loadRow = loadRow},
+        keep);
   });
 }
 
@@ -151,7 +156,8 @@ void HeadEmitter::score(const Page &page, const Page &next) {
 }
 
 /// Applies the keys' own terms to the scores, and notes each row's best.
-void HeadEmitter::findMaxima(const Page &page, const Page &next, const Expr &firstKey) {
+void HeadEmitter::findMaxima(const Page &page, const Page &next,
+                             const Expr &firstKey) {
   Exprs gains;
   Exprs offsets;
   for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes) {
@@ -163,24 +169,30 @@ void HeadEmitter::findMaxima(const Page &page, const Page &next, const Expr &fir
       Expr best;
       for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes) {
         Array score = scores + (row * kPageTokens + slot);
-        Expr logit = fma(score.load(0), gains[slot / e.lanes], offsets[slot / e.lanes]);
+        Expr logit =
+            fma(score.load(0), gains[slot / e.lanes], offsets[slot / e.lanes]);
         // A hidden slot may hold anything, from a sequence that has ended.
         if (hidesKeys)
-          logit = select(e.lanesBefore(slot, firstPosition + row + 1 - firstKey), logit, kHiddenScore);
+          logit =
+              select(e.lanesBefore(slot, firstPosition + row + 1 - firstKey),
+                     logit, kHiddenScore);
         score.store(0, logit);
         best = slot == 0 ? logit : max(best, logit);
       }
       pageMaxima.store(row, e.maxOfLanes(best));
     });
   };
-  e.branch(firstPosition < firstKey + kPageTokens, [&] { findAll(true); }, [&] { findAll(false); });
+  e.branch(
+      firstPosition < firstKey + kPageTokens, [&] { findAll(true); },
+      [&] { findAll(false); });
 }
 
 void HeadEmitter::weigh(const Page &page, const Expr &firstKey) {
   Exprs reciprocals;
   for (int64_t slot = 0; slot < kPageTokens; slot += e.lanes)
-    reciprocals.push_back(select(e.lanesBefore(slot, firstPosition + rows - firstKey),
-                                 spec.getReciprocals(page.offsets.load(slot)), 0));
+    reciprocals.push_back(
+        select(e.lanesBefore(slot, firstPosition + rows - firstKey),
+               spec.getReciprocals(page.offsets.load(slot)), 0));
 
   e.loop({0, rows}, 1, [&](Expr row) {
     Expr best = pageMaxima[row];
@@ -231,7 +243,8 @@ void HeadEmitter::addValues(const Page &page, const Page &next,
               .loadPanel = loadPanel,
               .loadRow = loadRow},
              [&](int64_t row, int64_t vector, Expr products) {
-               rescaleAndAdd(row, column + vector * e.lanes, products.to(e.f32));
+               rescaleAndAdd(row, column + vector * e.lanes,
+                             products.to(e.f32));
              });
   };
 
@@ -339,5 +352,6 @@ void cpu::planAttention(AttentionOp op, ProgramBuilder &builder) {
   AttentionShape::addValueTerms(op, arguments, builder);
   builder.launch(spec, arguments, std::ssize(parts)).work = {
       .keyMultiplyAdds = 2 * spec.query.channels,
-      .tokenBytes = spec.value.channels / spec.page.headSize * spec.page.getBytes() / kPageTokens};
+      .tokenBytes = spec.value.channels / spec.page.headSize *
+                    spec.page.getBytes() / kPageTokens};
 }

@@ -19,13 +19,13 @@ FailureOr<Program> rptq::planCPUProgram(ModuleOp module,
 }
 
 /// Returns the scratch that the function needs.
-static int64_t emitKernel(Emitter &e, StringRef symbol, ArrayRef<std::string> argumentNames,
+static int64_t emitKernel(Emitter &e, StringRef symbol,
+                          ArrayRef<std::string> argumentNames,
                           function_ref<void(Frame &)> emit) {
   SmallVector<Type> types(argumentNames.size() + 1,
                           MemRefType::get(ShapedType::kDynamic, e.i8));
   types.append(3, e.getIndexType());
-  auto function = func::FuncOp::create(e, symbol,
-                                       e.getFunctionType(types, {}));
+  auto function = func::FuncOp::create(e, symbol, e.getFunctionType(types, {}));
   Block *body = function.addEntryBlock();
   OpBuilder::InsertionGuard guard(e);
   e.setInsertionPointToStart(body);

@@ -204,5 +204,6 @@ void rptq::planAppend(AttentionOp op, const PageLayout &page,
                      query && query.isStatic()};
   if (spec.hasQueryTerms)
     arguments.emplace_back("query_terms", builder.addTable(getQueryTerms(op)));
-  builder.launch(spec, arguments, spec.key.channels / page.headSize).needsAllRows = true;
+  builder.launch(spec, arguments, spec.key.channels / page.headSize)
+      .needsAllRows = true;
 }

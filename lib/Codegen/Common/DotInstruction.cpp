@@ -23,7 +23,9 @@ Expr rptq::addCluster(const Expr &total, const Expr &sums, const RowTerms &row,
   Expr steps = !zero.isLiteral() && isa<VectorType>(zero.getType())
                    ? fma(zero, row.codeSum, sums)
                    : sums + zero * row.codeSum;
-  return fma(steps, panel.scale * row.scale, total);
+  // Every schedule rounds in this order, so a row's result does not depend on
+  // its batch.
+  return fma(steps * panel.scale, row.scale, total);
 }
 
 void rptq::emitTile(Emitter &e, const DotInstruction &dot, const Tile &tile,
@@ -65,7 +67,7 @@ void rptq::emitTile(Emitter &e, const DotInstruction &dot, const Tile &tile,
     // Each operand adds two products to a half, which is widened before it can
     // overflow.
     auto operands = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
-        INT16_MAX / (2 * -INT8_MIN * tile.mostUnsigned)));
+        INT16_MAX / (tile.mostUnsigned * -INT8_MIN * 2)));
     int64_t run = std::max<int64_t>(operands / tile.slices, 1);
     totals =
         e.fold({0, steps}, run, zeros, [&](Expr done, ArrayRef<Expr> carried) {

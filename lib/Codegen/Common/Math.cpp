@@ -50,7 +50,8 @@ Expr rptq::activate(Activation kind, const Expr &x) {
 static Expr expandExp2(const Expr &x, ScaleFn *scale) {
   auto approximate = [](const Expr &fraction) {
     // The least relative error on [-1/2, 1/2] that leaves 2^0 exact.
-    constexpr std::array kCoefficients = {0.0095828635, 0.0559064578, 0.240240986, 0.69312419, 1.0};
+    constexpr std::array kCoefficients = {0.0095828635, 0.0559064578,
+                                          0.240240986, 0.69312419, 1.0};
     Expr series = kCoefficients.front();
     for (double coefficient : llvm::drop_begin(kCoefficients))
       series = fma(series, fraction, coefficient);

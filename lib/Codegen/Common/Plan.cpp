@@ -10,8 +10,8 @@ namespace {
 using Wave = SmallVector<Operation *>;
 } // namespace
 
-/// For each value that the result depends on, whether it is needed even for rows
-/// whose results are not wanted.
+/// For each value that the result depends on, whether it is needed even for
+/// rows whose results are not wanted.
 static DenseMap<Value, bool> findDemands(const ModelSignature &model) {
   DenseMap<Value, bool> onAllRows = {{model.result, false}};
   for (Operation &op : llvm::reverse(model.getOps())) {
@@ -32,7 +32,8 @@ static SmallVector<Wave> findWaves(const ModelSignature &model,
   SmallVector<Wave> waves;
   DenseMap<Value, size_t> readyAt;
   for (Operation &op : model.getOps()) {
-    if (isWeight(&op) || isa<PositionsOp>(op) || !demands.contains(op.getResult(0)))
+    if (isWeight(&op) || isa<PositionsOp>(op) ||
+        !demands.contains(op.getResult(0)))
       continue;
     size_t index = 0;
     for (Value operand : op.getOperands())
@@ -113,7 +114,8 @@ FailureOr<Program> rptq::planProgram(ModuleOp module, const BackEnd &backEnd) {
       else
         planRowOp(op, builder);
     }
-    std::ranges::sort(llvm::drop_begin(launches, firstLaunch), {}, &rptq_runtime::Launch::level);
+    std::ranges::sort(llvm::drop_begin(launches, firstLaunch), {},
+                      &rptq_runtime::Launch::level);
 
     // A wave's ops may run at once, so none takes over another's memory.
     SmallVector<Argument> done = std::exchange(builder.temporaries, {});

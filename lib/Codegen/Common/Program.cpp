@@ -10,15 +10,18 @@ static int64_t align(int64_t bytes) {
   return llvm::divideCeilSigned(bytes, 64) * 64;
 }
 
-void Program::writeConstants(Space space, const TensorStore &weights,
-                             raw_ostream &os) const {
+Error Program::writeConstants(Space space, const TensorStore &weights,
+                              raw_ostream &os, Progress &progress) const {
   for (const Constant &constant : constants) {
     if (constant.space != space)
       continue;
     std::vector<char> bytes(align(constant.bytes));
     constant.fill(weights, bytes);
     os.write(bytes.data(), bytes.size());
+    if (Error error = progress.advance(static_cast<double>(bytes.size())))
+      return error;
   }
+  return Error::success();
 }
 
 Argument ProgramBuilder::addConstant(Space space, int64_t bytes,

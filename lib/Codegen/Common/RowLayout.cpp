@@ -185,7 +185,9 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
     if (layout.isFitted)
       return min(max(fma(floor(steps), 2, 1), -maxCode), maxCode) + kRounder;
     if (layout.isStatic)
-      return min(max(steps + kRounder + getStaticZeroPoint(cluster), kRounder - maxCode - 1), kRounder + maxCode);
+      return min(max(steps + kRounder + getStaticZeroPoint(cluster),
+                     kRounder - maxCode - 1),
+                 kRounder + maxCode);
     return steps + kRounder;
   };
   // The sums of the codes, and of the two sides of a fitted scale.
@@ -197,7 +199,9 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
                Expr code = keepOwn(channel, round(steps), kRounder);
                getCodes(row, cluster).store(channel, getRoundedByte(code));
                // LLVM gathers the constants of this sum into one.
-               Expr integer = code.bitcast(e.i32) - std::bit_cast<int32_t>(static_cast<float>(kRounder));
+               Expr integer =
+                   code.bitcast(e.i32) -
+                   std::bit_cast<int32_t>(static_cast<float>(kRounder));
                return Exprs{carried[0] + integer, fma(steps, steps, carried[1]),
                             fma(steps, code - kRounder, carried[2])};
              });

@@ -30,8 +30,9 @@ int rptq_runtime::countUsableCPUs(const fs::path &root) {
 
   // Each line is "ID:CONTROLLERS:PATH", and version 2 names no controllers.
   std::ifstream file(root / "proc/self/cgroup");
-  for (std::string id, controllers, path; std::getline(file, id, ':') &&
-       std::getline(file, controllers, ':') && std::getline(file, path);) {
+  for (std::string id, controllers, path;
+       std::getline(file, id, ':') && std::getline(file, controllers, ':') &&
+       std::getline(file, path);) {
     fs::path group = root / "sys/fs/cgroup" / controllers;
     count = std::min(count, readQuota(group));
     for (const fs::path &name : fs::path(path).relative_path())

@@ -4,12 +4,12 @@
 #include "../Device.h"
 #include "Allowance.h"
 #include "Executor.h"
+#include "Probes.h"
 #include "rptq/Runtime/Engine.h"
 
 #include <dlfcn.h>
 #include <sys/auxv.h>
 
-#include <cstring>
 #include <utility>
 
 using namespace rptq_runtime;
@@ -26,7 +26,8 @@ static bool hasFeature(std::string_view name) {
          RPTQ_HAS("avx512vnni") || RPTQ_HAS("avxvnni");
 #undef RPTQ_HAS
 #else
-  return name == "aarch64" || (name == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP));
+  return name == "aarch64" ||
+         (name == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP));
 #endif
 }
 
@@ -40,7 +41,10 @@ public:
     return pages++ * manifest.pageBytes;
   }
   void run(const Step &step, float *output) override;
-  Limits measureLimits() override;
+  Limits measureLimits() override {
+    return {probeArithmetic(executor, lookUp<KernelFn>(kArithmeticProbeSymbol)),
+            probeMemory(executor, lookUp<KernelFn>(kMemoryProbeSymbol))};
+  }
 
 private:
   using Library = std::unique_ptr<void, int (*)(void *)>;
@@ -98,7 +102,8 @@ CPUDevice::CPUDevice(const fs::path &folder, const Manifest &manifest,
                      int threads)
     : manifest(manifest), library(load(folder, manifest)),
       activations(manifest.activationBytes),
-      executor(threads > 0 ? threads : countUsableCPUs(), manifest.launches.size(),
+      executor(threads > 0 ? threads : countUsableCPUs(),
+               manifest.launches.size(),
                lookUp<int64_t()>(kScratchSizeSymbol)()) {
   for (const Launch &launch : manifest.launches) {
     arguments.resize(arguments.size() + launch.arguments.size());
@@ -124,7 +129,9 @@ void CPUDevice::bind(const Bases &latest) {
     for (const Argument &argument : launch.arguments) {
       auto space = static_cast<size_t>(argument.space);
       if (latest[space] != bases[space])
-        arguments[next] = static_cast<char *>(const_cast<void *>(latest[space])) + argument.offset;
+        arguments[next] =
+            static_cast<char *>(const_cast<void *>(latest[space])) +
+            argument.offset;
       ++next;
     }
   }
@@ -135,7 +142,8 @@ void CPUDevice::run(const Step &step, float *output) {
   bind({tables.data(), weights.data(), activations.data(), step.input.data(),
         output, step.positions.data(), step.pageStarts.data(),
         step.pages.data(), cache.data()});
-  if (std::pair sizes(step.rows, step.wanted); std::exchange(stagedSizes, sizes) != sizes) {
+  if (std::pair sizes(step.rows, step.wanted);
+      std::exchange(stagedSizes, sizes) != sizes) {
     void *const *next = arguments.data();
     stages.clear();
     for (size_t index = 0; index < manifest.launches.size(); ++index) {
@@ -144,7 +152,8 @@ void CPUDevice::run(const Step &step, float *output) {
         stages.push_back({kernels[index][work->variant], next,
                           launch.variants[work->variant].parts, work->rows,
                           work->taskRows, launch.level,
-                          std::span(weights.data() + launch.work.streamOffset, launch.work.streamBytes)});
+                          std::span(weights.data() + launch.work.streamOffset,
+                                    launch.work.streamBytes)});
       next += launch.arguments.size();
     }
   }
@@ -154,50 +163,15 @@ void CPUDevice::run(const Step &step, float *output) {
     executor.run(stages);
 }
 
-static double toSeconds(Executor::Clock::duration time) {
-  return std::chrono::duration<double>(time).count();
-}
-
 void CPUDevice::runProfiled(const Step &step) {
   std::vector<Executor::Clock::duration> busy(stages.size());
   executor.run(stages, busy);
   auto next = busy.begin();
   for (const Launch &launch : manifest.launches)
     if (step.getRowsFor(launch) > 0)
-      profile->add(launch, step, toSeconds(*next++) / executor.threads);
-}
-
-Limits CPUDevice::measureLimits() {
-  // Each thread reads this many times what a last-level cache gives it.
-  int64_t rows = std::min<int64_t>(48 * executor.threads, 256);
-  Region memory(rows * kProbeBytes);
-  std::memset(memory.data(), 0, rows * kProbeBytes);
-
-  // The kernel in a stage is a plain function, so the probe is an argument.
-  struct Probe {
-    void *data;
-    KernelFn *kernel;
-    int64_t part;
-  };
-  auto call = [](void *const *arguments, int64_t first, int64_t end, int64_t, void *scratch) {
-    const auto *probe = static_cast<const Probe *>(*arguments);
-    probe->kernel(&probe->data, first, end, probe->part, scratch);
-  };
-  auto findBest = [&](const char *symbol, int64_t unit) {
-    constexpr int kTrials = 4 * kProbeParts;
-    double best = 0;
-    for (int trial = 0; trial < kTrials; ++trial) {
-      Probe probe = {memory.data(), lookUp<KernelFn>(symbol), trial % kProbeParts};
-      void *argument = &probe;
-      Stage stage = {call, &argument, /*parts=*/1, rows, /*taskRows=*/1, /*level=*/0};
-      auto start = Executor::Clock::now();
-      executor.run({&stage, 1});
-      best = std::max(best, static_cast<double>(rows * unit) / toSeconds(Executor::Clock::now() - start));
-    }
-    return best;
-  };
-  return {findBest(kArithmeticProbeSymbol, kProbeMultiplyAdds),
-          findBest(kMemoryProbeSymbol, kProbeBytes)};
+      profile->add(launch, step,
+                   std::chrono::duration<double>(*next++).count() /
+                       executor.threads);
 }
 
 std::unique_ptr<Device> rptq_runtime::openCPU(const fs::path &folder,

@@ -18,8 +18,6 @@
 using namespace rptq_runtime;
 namespace fs = std::filesystem;
 
-/// Larger steps take long enough to hide their launches.
-static constexpr int64_t kMostGraphRows = 16;
 /// The driver hands out memory 2 MB at a time, and slowly, so small pages are
 /// cut from slabs.
 static constexpr int64_t kSlabBytes = int64_t{32} << 20;
@@ -256,7 +254,8 @@ void CUDADevice::run(const Step &step, float *output) {
   base(Space::Output) = getAddress(results.memory);
   describe(step);
 
-  if (step.rows <= kMostGraphRows)
+  // Larger steps take long enough to hide their launches.
+  if (step.rows <= kMostDecodeRows)
     check(driver.cuGraphLaunch(getGraph(step), stream.get()), "run a step");
   else
     launchAll(step);

@@ -7,11 +7,13 @@
 #include "rptq/Codegen/Common/PanelLayout.h"
 #include "rptq/Dialect/RPTQ/IR/ModelSignature.h"
 #include "rptq/Runtime/Manifest.h"
+#include "rptq/Support/Progress.h"
 
 namespace mlir::rptq {
 
 using rptq_runtime::Argument;
 using rptq_runtime::kMaxStepRows;
+using rptq_runtime::kMostDecodeRows;
 using rptq_runtime::Manifest;
 using rptq_runtime::Space;
 using rptq_runtime::Work;
@@ -38,8 +40,8 @@ struct Program {
   };
 
   /// Writes the constants of `space`, packing one at a time.
-  void writeConstants(Space space, const TensorStore &weights,
-                      raw_ostream &os) const;
+  Error writeConstants(Space space, const TensorStore &weights, raw_ostream &os,
+                       Progress &progress) const;
 
   /// Complete but for what depends on the target's machine code.
   Manifest manifest;
@@ -145,9 +147,6 @@ private:
 void planRowOp(Operation *op, ProgramBuilder &builder);
 /// Launches a reorder, quantization or dequantization.
 void planCopy(const Operand &from, const Operand &to, ProgramBuilder &builder);
-
-/// Up to here, a step is bound by reading its weights, not by arithmetic.
-inline constexpr int64_t kMostDecodeRows = 16;
 
 } // namespace mlir::rptq
 

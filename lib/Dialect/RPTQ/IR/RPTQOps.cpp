@@ -131,16 +131,22 @@ LogicalResult LayerNormOp::verify() {
 
 static LogicalResult verifyShortlist(LinearOp op, ShortlistAttr shortlist) {
   QuantizedType weight = getQuantization(op.getWeight().getType());
-  if (!weight || getQuantization(op.getType()) || op.getActivation() || op.getMultiplier() || op.getResidual())
-    return op.emitOpError("expected a shortlist only with a quantized weight and no epilogue");
-  auto verifyBelow = [&](StringRef name, int64_t count, int64_t end) -> LogicalResult {
+  if (!weight || getQuantization(op.getType()) || op.getActivation() ||
+      op.getMultiplier() || op.getResidual())
+    return op.emitOpError(
+        "expected a shortlist only with a quantized weight and no epilogue");
+  auto verifyBelow = [&](StringRef name, int64_t count,
+                         int64_t end) -> LogicalResult {
     if (count >= 1 && count < end)
       return success();
-    return op.emitOpError("expected a shortlist with 1 to ") << end - 1 << " " << name << ", but got " << count;
+    return op.emitOpError("expected a shortlist with 1 to ")
+           << end - 1 << " " << name << ", but got " << count;
   };
   return success(
-      succeeded(verifyBelow("groups", shortlist.getGroups(), getNumChannels(op.getType()))) &&
-      succeeded(verifyBelow("exact clusters", shortlist.getExactClusters(), weight.getNumClusters())) &&
+      succeeded(verifyBelow("groups", shortlist.getGroups(),
+                            getNumChannels(op.getType()))) &&
+      succeeded(verifyBelow("exact clusters", shortlist.getExactClusters(),
+                            weight.getNumClusters())) &&
       succeeded(verifyBelow("bits", shortlist.getBits(), weight.getBits())));
 }
 

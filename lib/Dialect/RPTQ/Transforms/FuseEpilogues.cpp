@@ -22,8 +22,10 @@ static bool hasShortlist(Operation *op) {
 /// a residual, which is the last step of its float epilogue.
 static LinearOp getOpenLinear(Value value) {
   auto linear = value.getDefiningOp<LinearOp>();
-  return linear && value.hasOneUse() && !linear.getResidual() && !hasShortlist(linear) ? linear
-                                                              : LinearOp();
+  return linear && value.hasOneUse() && !linear.getResidual() &&
+                 !hasShortlist(linear)
+             ? linear
+             : LinearOp();
 }
 
 /// activation(linear(x)) => linear(x) activation

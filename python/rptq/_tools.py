@@ -1,0 +1,13 @@
+"""Starts the compiler's tool that this script is named after."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    # Python ignores this, and the tool would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    tool = Path(__file__).parent / "bin" / Path(sys.argv[0]).name
+    os.execv(tool, [tool.name, *sys.argv[1:]])
