@@ -40,7 +40,7 @@ def _require(source: Source, option: str, asked: str | None, actual: str | None)
 
 
 def ensure_compiled(
-    model: StrPath, *, scheme: str | None, target: str | None, revision: str | None
+    model: StrPath, *, scheme: str | None, target: str | None, revision: str | None = None
 ) -> Path:
     source = resolve(model, revision=revision)
     path = source.path

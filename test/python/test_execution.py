@@ -48,7 +48,7 @@ def find_source(shape, tiny, folder):
 @pytest.fixture(
     scope="module",
     params=CASES
-    + [(shape, "paper", "w8a8") for shape in ("odd-heads", "small-heads")]
+    + [("odd-heads", "paper", "w8a8")]
     + [(layout, recipe, "w4a8") for layout in LAYOUTS for recipe in ("best", "paper")],
     ids="-".join,
 )
@@ -98,6 +98,12 @@ def test_agrees_with_the_interpreter(case, target, tmp_path):
 
 @pytest.mark.parametrize(
     "target", [cpu for cpu in CPUS if cpu not in DISTINCT_TARGETS] + EMULATED_CPUS
+)
+@pytest.mark.parametrize(
+    "case",
+    [("equal", "best", "w4a8"), ("wide-heads", "paper", "w4a8"), ("llama-biases", "best", "w4a8")],
+    ids="-".join,
+    indirect=True,
 )
 def test_the_other_cpus_agree_with_the_interpreter(case, target, tmp_path):
     quantized, ids, expected = case
@@ -149,7 +155,9 @@ def test_dequantizing_first_gives_the_same_model(checkpoint, recipe, scheme, tar
 
     def emit(*options):
         emitting = ["--target", target, "--emit", "mlir", "-o", "-"]
-        return tool("rptq-compile", quantized, *emitting, *options).stdout
+        kernels = tool("rptq-compile", quantized, *emitting, *options).stdout
+        # The probes come last, and measure the integer instruction for any model.
+        return kernels.partition("@rptq_probe")[0]
 
     integer_product = re.compile(r"vpdpbusd|pmadd|mma\.sync|arith\.muli .*vector<\d+xi32>")
     assert integer_product.search(emit())

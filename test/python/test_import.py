@@ -114,4 +114,4 @@ def test_real_smollm2_and_its_template(oracle, tmp_path):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     assert_matches(name, tmp_path)
     expected = json.loads((tmp_path / "chat.json").read_text())
-    assert rptq.Chat(rptq.load(name)).prompt(expected["messages"]) == expected["ids"]
+    assert rptq.Chat(rptq.load(name)).template.prompt(expected["messages"]) == expected["ids"]

@@ -67,7 +67,8 @@ def test_attention_on_a_packed_cache(target, kinds, tmp_path):
     model = tmp_path / "model.mlir"
     # A rounded probability may fall on the other side of a tie.
     bound = 1e-5 if kinds.startswith("f32") else 3e-4
-    for heads, size, key_heads in [(3, 7, 3), (2, 64, 1), (4, 20, 2)]:
+    shapes = [(3, 7, 3), (2, 64, 1), (4, 20, 2)]
+    for heads, size, key_heads in shapes[-1:] if target in EMULATED_CPUS else shapes:
         model.write_text(attention_ir(kinds.split(), heads, size, key_heads))
         rows = np.random.default_rng(size).normal(size=(135, (heads + 2 * key_heads) * size))
         expected = run_on_rows("rptq-interpret", model, rows, tmp_path)

@@ -1,5 +1,8 @@
 """Real models, measured on the compiled model."""
 
+import contextlib
+import functools
+import io
 import json
 import os
 import re
@@ -10,7 +13,9 @@ import numpy as np
 import pytest
 import rptq
 from huggingface_hub import hf_hub_download
+from rptq import build, cli
 from rptq.source import resolve
+from rptq.text import read_records
 from rptq.tokenizer import load_tokenizer
 from support import ROOT, compile_for, kl, tool
 
@@ -25,10 +30,19 @@ def quantize(folder, recipe, model=GPT2):
     return rptq.quantize(model, folder, recipe=recipe, calibration=calibration)
 
 
-def evaluate(model, *options):
-    text = DATA / "wikitext-2-raw/wiki.test.raw"
-    protocol = ["--text", text, "--window", 1024, "--windows", 12, "--json"]
-    return json.loads(tool("rptq", "eval", model, *protocol, *options).stdout)
+def evaluate(model, against=None):
+    records = read_records(DATA / "wikitext-2-raw/wiki.test.raw")
+    return rptq.evaluate(model, records, window=1024, windows=12, against=against)
+
+
+@pytest.fixture(scope="module")
+def float_gpt2():
+    """Three tests want its logits for the same windows."""
+    model = rptq.load(GPT2)
+    remembered = functools.cache(model.logits)
+    model.logits = lambda ids: remembered(tuple(ids))
+    yield model
+    remembered.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -37,21 +51,21 @@ def paper(tmp_path_factory):
 
 
 @needs_data
-def test_float_perplexity():
-    assert evaluate(GPT2)["perplexity"] == pytest.approx(28.879, abs=0.001)
+def test_float_perplexity(float_gpt2):
+    assert evaluate(float_gpt2)["perplexity"] == pytest.approx(28.879, abs=0.001)
 
 
 @needs_data
-def test_best(tmp_path):
+def test_best(float_gpt2, tmp_path):
     compiled = rptq.compile(quantize(tmp_path / "dir", "best"), tmp_path / "out")
     assert "shortlist" in (tmp_path / "dir/model.mlir").read_text()
     assert sum(file.stat().st_size for file in compiled.iterdir()) <= 91e6
-    assert evaluate(compiled, "--against", GPT2)["kl"] <= 0.032
+    assert evaluate(rptq.load(compiled), float_gpt2)["kl"] <= 0.032
 
 
 @needs_data
-def test_paper(paper, tmp_path):
-    assert evaluate(rptq.compile(paper, tmp_path), "--against", GPT2)["kl"] <= 0.27
+def test_paper(paper, float_gpt2, tmp_path):
+    assert evaluate(rptq.load(rptq.compile(paper, tmp_path)), float_gpt2)["kl"] <= 0.27
 
 
 def find_reorders(ir):
@@ -118,10 +132,15 @@ def test_corrupt_orders_are_caught(paper):
 def first_run(tmp_path_factory):
     """What `generate` prints for a Hub name, and the quantized folder that it leaves."""
     cache = tmp_path_factory.mktemp("first")
-    arguments = ["distilbert/distilgpt2", "Monday, Tuesday, Wednesday,", "--max-tokens", 1]
-    done = tool("rptq", "generate", *arguments, env=os.environ | {"RPTQ_CACHE": str(cache)})
+    arguments = ["distilbert/distilgpt2", "Monday, Tuesday, Wednesday,", "--max-tokens", "1"]
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
+        patch.setenv("RPTQ_CACHE", str(cache))
+        # The default 32 would take a minute more.
+        patch.setattr(build, "quantize", functools.partial(build.quantize, samples=4))
+        arguments = cli._parser().parse_args(["generate", *arguments])
+        arguments.run(arguments)
     [ir] = cache.glob("*/model.mlir")
-    return done.stdout, ir.parent
+    return out.getvalue(), ir.parent
 
 
 def test_from_a_hub_name_to_text(first_run):
@@ -147,7 +166,7 @@ def test_smollm2(tmp_path):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     compiled = rptq.compile(quantize(tmp_path / "dir", "best", name), tmp_path / "out")
     assert sum(file.stat().st_size for file in compiled.iterdir()) <= 92e6
-    assert evaluate(compiled, "--against", name)["kl"] <= 0.060
+    assert evaluate(rptq.load(compiled), rptq.load(name))["kl"] <= 0.060
     questions = "What is the capital of France?\nWhat is the capital of Italy?\n"
     answers = tool("rptq", "chat", compiled, "--max-tokens", 40, input=questions).stdout
     assert re.search("Paris.*Rome", answers, re.DOTALL)
