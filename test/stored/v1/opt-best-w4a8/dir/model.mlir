@@ -1,0 +1,66 @@
+!dynamic = !rptq.quantized<8, dynamic, clusters [32]>
+!dynamic1 = !rptq.quantized<8, dynamic, clusters [16, 16]>
+!dynamic2 = !rptq.quantized<8, dynamic, clusters [72]>
+!stored = !rptq.quantized<7, stored, clusters [32]>
+!stored1 = !rptq.quantized<4, stored, clusters [32]>
+!stored2 = !rptq.quantized<4, stored, clusters [72]>
+#order = #rptq.order<[28, 5, 15, 27, 4, 9, 24, 1, 29, 26, 31, 2, 13, 19, 3, 21, 10, 0, 30, 16, 22, 23, 11, 20, 14, 25, 6, 18, 8, 12, 17, 7]>
+#order1 = #rptq.order<[11, 25, 10, 30, 18, 2, 12, 22, 24, 15, 8, 5, 19, 28, 14, 27, 3, 1, 26, 4, 29, 20, 9, 23, 21, 16, 6, 0, 17, 13, 31, 7]>
+#order2 = #rptq.order<[27, 4, 15, 9, 21, 13, 17, 25, 5, 2, 10, 20, 22, 6, 30, 12, 1, 16, 28, 11, 14, 23, 8, 19, 18, 3, 7, 24, 31, 0, 26, 29]>
+#order3 = #rptq.order<[43, 55, 60, 41, 22, 36, 3, 42, 19, 32, 2, 0, 61, 18, 1, 57, 20, 7, 59, 14, 52, 10, 58, 46, 12, 15, 66, 33, 6, 25, 37, 31, 69, 62, 24, 29, 44, 34, 65, 11, 30, 64, 56, 50, 8, 40, 39, 63, 68, 70, 45, 51, 28, 53, 16, 21, 47, 71, 5, 13, 38, 48, 35, 26, 4, 49, 9, 67, 27, 54, 17, 23]>
+module attributes {rptq.context_length = 80 : i64, rptq.end_tokens = array<i32: 69>, rptq.weights = "model.weights.safetensors"} {
+  func.func @model(%arg0: tensor<?xi32>, %arg1: !rptq.cache) -> tensor<?x70xf32> {
+    %0 = rptq.parameter "embedding" : tensor<70x32x!stored, #order>
+    %1 = rptq.embedding %arg0, %0 : (tensor<?xi32>, tensor<70x32x!stored, #order>) -> tensor<?x32xf32>
+    %2 = rptq.positions %arg1 : tensor<?xi32>
+    %3 = rptq.parameter "positions" : tensor<80x32xf32>
+    %4 = rptq.embedding %2, %3 : (tensor<?xi32>, tensor<80x32xf32>) -> tensor<?x32xf32>
+    %5 = rptq.add %1, %4 : (tensor<?x32xf32>, tensor<?x32xf32>) -> tensor<?x32xf32>
+    %6 = rptq.parameter "blocks.0.attention_norm.weight" : tensor<32xf32>
+    %7 = rptq.parameter "blocks.0.attention_norm.bias" : tensor<32xf32>
+    %8 = rptq.layer_norm %5, %6, %7 epsilon 9.99999974E-6 : (tensor<?x32xf32>, tensor<32xf32>, tensor<32xf32>) -> tensor<?x32xf32>
+    %9 = rptq.reorder %8 : tensor<?x32xf32> -> tensor<?x32xf32, #order1>
+    %10 = rptq.quantize %9 : tensor<?x32xf32, #order1> -> tensor<?x32x!dynamic, #order1>
+    %11 = rptq.parameter "blocks.0.query.weight" : tensor<32x32x!stored1, #order1>
+    %12 = rptq.parameter "blocks.0.query.bias" : tensor<32xf32>
+    %13 = rptq.linear %10, %11, %12 : (tensor<?x32x!dynamic, #order1>, tensor<32x32x!stored1, #order1>, tensor<32xf32>) -> tensor<?x32xf32>
+    %14 = rptq.parameter "blocks.0.key.weight" : tensor<32x32x!stored1, #order1>
+    %15 = rptq.parameter "blocks.0.key.bias" : tensor<32xf32>
+    %16 = rptq.linear %10, %14, %15 : (tensor<?x32x!dynamic, #order1>, tensor<32x32x!stored1, #order1>, tensor<32xf32>) -> tensor<?x32xf32>
+    %17 = rptq.parameter "blocks.0.value.weight" : tensor<32x32x!stored1, #order1>
+    %18 = rptq.parameter "blocks.0.value.bias" : tensor<32xf32>
+    %19 = rptq.linear %10, %17, %18 : (tensor<?x32x!dynamic, #order1>, tensor<32x32x!stored1, #order1>, tensor<32xf32>) -> tensor<?x32xf32>
+    %20 = rptq.quantize %13 : tensor<?x32xf32> -> tensor<?x32x!dynamic1>
+    %21 = rptq.quantize %16 : tensor<?x32xf32> -> tensor<?x32x!dynamic1>
+    %22 = rptq.quantize %19 : tensor<?x32xf32> -> tensor<?x32x!dynamic1>
+    %23 = rptq.attention %20, %21, %22 in %arg1 heads 2 scale 2.500000e-01 : (tensor<?x32x!dynamic1>, tensor<?x32x!dynamic1>, tensor<?x32x!dynamic1>) -> tensor<?x32xf32>
+    %24 = rptq.quantize %23 : tensor<?x32xf32> -> tensor<?x32x!dynamic>
+    %25 = rptq.parameter "blocks.0.output.weight" : tensor<32x32x!stored1>
+    %26 = rptq.parameter "blocks.0.output.bias" : tensor<32xf32>
+    %27 = rptq.linear %24, %25, %26 : (tensor<?x32x!dynamic>, tensor<32x32x!stored1>, tensor<32xf32>) -> tensor<?x32xf32>
+    %28 = rptq.add %5, %27 : (tensor<?x32xf32>, tensor<?x32xf32>) -> tensor<?x32xf32>
+    %29 = rptq.parameter "blocks.0.ffn_norm.weight" : tensor<32xf32>
+    %30 = rptq.parameter "blocks.0.ffn_norm.bias" : tensor<32xf32>
+    %31 = rptq.layer_norm %28, %29, %30 epsilon 9.99999974E-6 : (tensor<?x32xf32>, tensor<32xf32>, tensor<32xf32>) -> tensor<?x32xf32>
+    %32 = rptq.reorder %31 : tensor<?x32xf32> -> tensor<?x32xf32, #order2>
+    %33 = rptq.quantize %32 : tensor<?x32xf32, #order2> -> tensor<?x32x!dynamic, #order2>
+    %34 = rptq.parameter "blocks.0.fc1.weight" : tensor<72x32x!stored1, #order2>
+    %35 = rptq.parameter "blocks.0.fc1.bias" : tensor<72xf32>
+    %36 = rptq.linear %33, %34, %35 : (tensor<?x32x!dynamic, #order2>, tensor<72x32x!stored1, #order2>, tensor<72xf32>) -> tensor<?x72xf32>
+    %37 = rptq.activation  relu %36 : tensor<?x72xf32> -> tensor<?x72xf32>
+    %38 = rptq.reorder %37 : tensor<?x72xf32> -> tensor<?x72xf32, #order3>
+    %39 = rptq.quantize %38 : tensor<?x72xf32, #order3> -> tensor<?x72x!dynamic2, #order3>
+    %40 = rptq.parameter "blocks.0.fc2.weight" : tensor<32x72x!stored2, #order3>
+    %41 = rptq.parameter "blocks.0.fc2.bias" : tensor<32xf32>
+    %42 = rptq.linear %39, %40, %41 : (tensor<?x72x!dynamic2, #order3>, tensor<32x72x!stored2, #order3>, tensor<32xf32>) -> tensor<?x32xf32>
+    %43 = rptq.add %28, %42 : (tensor<?x32xf32>, tensor<?x32xf32>) -> tensor<?x32xf32>
+    %44 = rptq.parameter "final_norm.weight" : tensor<32xf32>
+    %45 = rptq.parameter "final_norm.bias" : tensor<32xf32>
+    %46 = rptq.layer_norm %43, %44, %45 epsilon 9.99999974E-6 : (tensor<?x32xf32>, tensor<32xf32>, tensor<32xf32>) -> tensor<?x32xf32>
+    %47 = rptq.reorder %46 : tensor<?x32xf32> -> tensor<?x32xf32, #order>
+    %48 = rptq.quantize %47 : tensor<?x32xf32, #order> -> tensor<?x32x!dynamic, #order>
+    %49 = rptq.parameter "head.bias" : tensor<70xf32>
+    %50 = rptq.linear %48, %0, %49 : (tensor<?x32x!dynamic, #order>, tensor<70x32x!stored, #order>, tensor<70xf32>) -> tensor<?x70xf32>
+    return %50 : tensor<?x70xf32>
+  }
+}
