@@ -13,7 +13,7 @@ from typing import Any
 from rptq import memory
 from rptq._native import runtime
 from rptq.bench import bench
-from shapes import SHAPES, TOOLS, make_config
+from shapes import SHAPES, TOOLS
 
 # The model, scheme, batch and length of each real run.
 RUNS = [
@@ -44,7 +44,7 @@ def total(manifest: dict[str, Any], batch: int, length: int) -> dict[str, Any]:
 def check(folder: Path) -> None:
     print("| OPT | Scheme | Batch | Length | Predicted, MB | Measured, MB |\n" + "|---" * 6 + "|")
     for shape, scheme, batch, length in RUNS:
-        config, ir, model = folder / f"{shape}.json", folder / "shapes.mlir", folder / "out"
+        config, ir, model = folder / f"opt-{shape}.json", folder / "shapes.mlir", folder / "out"
         subprocess.run([TOOLS / "rptq-quantize", config, "--scheme", scheme, "-o", ir], check=True)
         subprocess.run([TOOLS / "rptq-compile", ir, "--no-weights", "-o", model], check=True)
         predicted = total(memory.plan(config, scheme=scheme), batch, length)["bytes"]
@@ -58,7 +58,9 @@ def tabulate(folder: Path, recipe: str) -> None:
     names = " | ".join(f"`{scheme}`" for scheme in SCHEMES)
     print(f"| OPT | Batch | Length | float16 | {names} |\n" + "|--:" * (4 + len(SCHEMES)) + "|")
     for shape in ("30b", "66b", "175b"):
-        plans = [memory.plan(folder / f"{shape}.json", scheme=s, recipe=recipe) for s in SCHEMES]
+        plans = [
+            memory.plan(folder / f"opt-{shape}.json", scheme=s, recipe=recipe) for s in SCHEMES
+        ]
         for batch, length in itertools.product((1, 8, 64), (2048, 4096, 8192)):
             totals = [total(plan, batch, length) for plan in plans]
             cells = [f"{totals[0]['float16_bytes'] / 2**30:.1f}"]
@@ -74,7 +76,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         for name, shape in SHAPES.items():
-            (folder / f"{name}.json").write_text(json.dumps(make_config(*shape)))
+            (folder / f"{name}.json").write_text(json.dumps(shape.make_config()))
         if args.job == "check":
             check(folder)
         else:

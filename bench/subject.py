@@ -10,7 +10,7 @@ from typing import Any
 from engine import Load
 from install import BENCH, cached, run, slug
 from rptq.source import resolve
-from shapes import SHAPES, make_config
+from shapes import SHAPES
 
 # What the limit counts, whatever a format spends: a 4-bit code and its share of a scale.
 WEIGHT_BITS = 4.25
@@ -27,13 +27,12 @@ class Subject:
 
     @property
     def is_shape(self) -> bool:
-        return self.name.removeprefix("opt-") in SHAPES
+        return self.name.startswith("opt-") and self.name in SHAPES
 
     @cached_property
     def config(self) -> dict[str, Any]:
         if self.is_shape:
-            sizes = {"vocab_size": 50272, "max_position_embeddings": 2048}
-            return make_config(*SHAPES[self.name.removeprefix("opt-")]) | sizes
+            return SHAPES[self.name].make_config()
         folder = resolve(self.name, config_only=True).path
         return dict(json.loads((folder / "config.json").read_text()))
 

@@ -1,17 +1,19 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 add_subdirectory(Emulator)
-add_subdirectory(Fuzz)
-
 find_package(GTest REQUIRED)
+set(quantizer_tests
+  ${CMAKE_CURRENT_SOURCE_DIR}/unit/BasisTest.cpp
+  ${CMAKE_CURRENT_SOURCE_DIR}/unit/ClusteringTest.cpp
+  ${CMAKE_CURRENT_SOURCE_DIR}/unit/GPTQTest.cpp
+  ${CMAKE_CURRENT_SOURCE_DIR}/unit/GradientTest.cpp)
+add_subdirectory(Sanitized)
+
 add_executable(rptq-unit-tests
-  unit/BasisTest.cpp
+  ${quantizer_tests}
   unit/CAPITest.cpp
-  unit/ClusteringTest.cpp
   unit/ExecutorTest.cpp
   unit/FilesTest.cpp
-  unit/GPTQTest.cpp
-  unit/GradientTest.cpp
   unit/WeightTest.cpp)
 target_include_directories(rptq-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(rptq-unit-tests

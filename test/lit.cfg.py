@@ -7,7 +7,16 @@ import lit.formats
 config.name = "RPTQ"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["stored", "Emulator", "Fuzz", "gpu", "installed", "python", "unit"]
+config.excludes = [
+    "Emulator",
+    "Sanitized",
+    "gpu",
+    "installed",
+    "python",
+    "shapes",
+    "stored",
+    "unit",
+]
 config.test_source_root = f"{config.rptq_source}/test"
 config.test_exec_root = f"{config.rptq_build}/test"
 config.environment["PATH"] = os.pathsep.join(

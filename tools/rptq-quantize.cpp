@@ -28,6 +28,11 @@ static bool printProgress(const char *stage, double done, double secondsLeft) {
   return true;
 }
 
+static void clearProgress() {
+  if (llvm::errs().is_displayed())
+    llvm::errs() << "\r\x1b[K";
+}
+
 int main(int argc, char **argv) {
   const QuantizeOptions defaults;
   cl::OptionCategory own("Options");
@@ -42,7 +47,8 @@ int main(int argc, char **argv) {
       cl::desc("The bits, as in w4a8, w3a3kv or w4a8,keys=4"), cl::cat(own));
   cl::opt<std::string> recipe(
       "recipe", cl::init(defaults.recipe),
-      cl::desc("best, paper, peg, smoothquant or per-tensor"), cl::cat(own));
+      cl::desc("best, rtn, paper, peg, smoothquant or per-tensor"),
+      cl::cat(own));
   cl::opt<std::string> clusters(
       "clusters", cl::desc("For paper and peg: R1 to R5's, as in 32,4,4,32,32"),
       cl::cat(own));
@@ -54,9 +60,11 @@ int main(int argc, char **argv) {
       "calibration",
       cl::desc("A file of token ids; with none, the model writes its own text"),
       cl::cat(own));
-  cl::opt<int64_t> samples("samples", cl::init(defaults.samples),
-                           cl::desc("How many samples to calibrate on"),
-                           cl::cat(own));
+  cl::opt<int64_t> samples(
+      "samples",
+      cl::desc("How many samples to calibrate on "
+               "(default: the recipe's, or what memory allows)"),
+      cl::cat(own));
   cl::opt<uint64_t> seed("seed", cl::init(defaults.seed),
                          cl::desc("For samples and k-means"), cl::cat(own));
   llvm::ExitOnError check =
@@ -67,8 +75,9 @@ int main(int argc, char **argv) {
                              .recipe = recipe,
                              .clusters = clusters,
                              .reorders = reorders,
-                             .samples = samples,
                              .seed = seed};
+  if (samples.getNumOccurrences() > 0)
+    options.samples = samples;
   if (llvm::sys::fs::is_regular_file(input)) {
     mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
     check(check(quantizeShapes(input.getValue(), options, &context))
@@ -78,12 +87,14 @@ int main(int argc, char **argv) {
 
   for (const std::string &file : files)
     options.texts.push_back(check(readTokens(file)));
-  options.notify = [](const char *line) { llvm::errs() << line << '\n'; };
+  options.notify = [](const char *line) {
+    clearProgress();
+    llvm::errs() << line << '\n';
+  };
   if (llvm::errs().is_displayed())
     options.progress = printProgress;
   Error error =
       quantizeCheckpoint(input.getValue(), output.getValue(), options);
-  if (options.progress)
-    llvm::errs() << "\r\x1b[K";
+  clearProgress();
   check(std::move(error));
 }

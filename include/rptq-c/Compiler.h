@@ -35,13 +35,26 @@ typedef struct rptq_quantize_options {
   /// With no texts, the model writes its own.
   const rptq_text *texts;
   int64_t text_count;
+  /// 0 takes the recipe's number, or fewer if memory is short.
   int64_t samples;
   uint64_t seed;
   /// These may be null. `notify` hears the estimate of memory, disk and time,
-  /// and that a run is resumed, each as a line for the user.
+  /// that a run is resumed, the notes and the check, each as a line for the
+  /// user.
   rptq_progress progress;
   void (*notify)(void *context, const char *line);
   void *context;
+  /// What the tokenizer puts before every prompt, which `texts` leave out. If
+  /// null, it is taken to be the config's `bos_token_id`.
+  const rptq_text *start;
+  /// What the model continues when it writes samples, each with its `start`.
+  /// Neighbours should differ in kind. With none, it continues random tokens.
+  const rptq_text *prompts;
+  int64_t prompt_count;
+  /// Where the checkpoint is from, for the manifest. If null, the name is that
+  /// of its folder, and there is no revision.
+  const char *source_name;
+  const char *source_revision;
 } rptq_quantize_options;
 
 /// Quantizes a checkpoint folder into the folder `output`. A run that is

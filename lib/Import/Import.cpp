@@ -13,9 +13,10 @@ using namespace mlir::rptq;
 
 static constexpr const char *kHead = "lm_head.weight";
 static constexpr const char *kConfigFile = "config.json";
+static constexpr const char *kAdapterFile = "adapter_config.json";
 
 bool rptq::isCheckpoint(const Path &path) {
-  return pathExists(path / kConfigFile);
+  return pathExists(path / kConfigFile) || pathExists(path / kAdapterFile);
 }
 
 using ReadFn = Error(const Path &, TensorStore &);
@@ -169,6 +170,11 @@ static DecoderConfig readConfig(const Family &family, ConfigReader &config) {
 
 Expected<Model> rptq::importCheckpoint(const Path &path, MLIRContext *context) {
   bool hasWeights = llvm::sys::fs::is_directory(path.string());
+  // `transformers` would apply it, so the base weights are another model.
+  if (hasWeights && pathExists(path / kAdapterFile))
+    return makeError("{0} holds a PEFT adapter ({1}); merge it into its base "
+                     "model first, with merge_and_unload()",
+                     path.string(), kAdapterFile);
   Path configFile = hasWeights ? path / kConfigFile : path;
   Model model;
   if (Error error = readJson(configFile, [&](const Json &json) -> Error {

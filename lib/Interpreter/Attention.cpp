@@ -3,6 +3,7 @@
 #include "Attention.h"
 
 #include "rptq/Interpreter/MatrixProduct.h"
+#include "rptq/Support/WideVectors.h"
 #include "llvm/Support/Parallel.h"
 
 using namespace mlir;
@@ -67,7 +68,7 @@ static void forEachBand(AttentionOp op, ConstBlock2D queries, ConstBlock2D keys,
              keys.block(0, 0, scores.columns(), size).transposed(),
              view(scores), op.getScale().convertToFloat());
     for (int64_t i = 0; i < rows; ++i) {
-      softmax(scores.row(i).take_front(position + i + 1));
+      callWithWideVectors<softmax>(scores.row(i).take_front(position + i + 1));
       llvm::fill(scores.row(i).drop_front(position + i + 1), 0);
     }
     use(first, scores);
@@ -92,13 +93,14 @@ Matrix rptq::attend(AttentionOp op, const Matrix &queries,
     std::vector<float> gains;
     if (getQuantization(op.getQuery().getType()))
       gains = getValueGains(getQuantization(op.getValue().getType()), values);
-    forEachBand(
-        op, getHead(op, queries, head), keys, [&](int64_t first, Matrix &p) {
-          for (int64_t i = 0; i < p.rows() && !gains.empty(); ++i)
-            roundProbabilities(p.row(i).drop_back(p.rows() - 1 - i), gains);
-          multiply(view(p), getRows(values, 0, p.columns()),
-                   getRows(getHead(op, result, head), first, p.rows()));
-        });
+    forEachBand(op, getHead(op, queries, head), keys,
+                [&](int64_t first, Matrix &p) {
+                  for (int64_t i = 0; i < p.rows() && !gains.empty(); ++i)
+                    callWithWideVectors<roundProbabilities>(
+                        p.row(i).drop_back(p.rows() - 1 - i), ArrayRef(gains));
+                  multiply(view(p), getRows(values, 0, p.columns()),
+                           getRows(getHead(op, result, head), first, p.rows()));
+                });
   });
   return result;
 }
@@ -137,7 +139,7 @@ std::array<Matrix, 3> rptq::backpropagateAttention(AttentionOp op,
       Matrix toScores =
           multiply(g, seen(getHead(op, values, shared)).transposed());
       for (int64_t i = 0; i < p.rows(); ++i)
-        backpropagateSoftmax(p.row(i), toScores.row(i));
+        callWithWideVectors<backpropagateSoftmax>(p.row(i), toScores.row(i));
       multiply(view(p).transposed(), g, seen(getHead(op, toValues, shared)), 1,
                1);
       multiply(view(toScores), seen(k), band(getHead(op, toQueries, head)),

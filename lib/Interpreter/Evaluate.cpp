@@ -2,6 +2,7 @@
 
 #include "Attention.h"
 #include "rptq/Interpreter/MatrixProduct.h"
+#include "rptq/Support/WideVectors.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/Parallel.h"
 
@@ -75,14 +76,14 @@ static void activateVectors(Activation kind, Row row) {
 /// The scalar exp() for a loop's last elements rounds otherwise than the vector
 /// one. Padding keeps a channel's result the same in any order.
 static void activate(Activation kind, Row row) {
-  constexpr size_t kWidestLoop = 16;
+  constexpr size_t kWidestLoop = 64;
   size_t whole = llvm::alignDown(row.size(), kWidestLoop);
-  activateVectors(kind, row.take_front(whole));
+  callWithWideVectors<activateVectors>(kind, row.take_front(whole));
   if (whole == row.size())
     return;
   std::array<float, kWidestLoop> rest = {};
   llvm::copy(row.drop_front(whole), rest.begin());
-  activateVectors(kind, rest);
+  callWithWideVectors<activateVectors>(kind, Row(rest));
   std::copy_n(rest.begin(), row.size() - whole, row.begin() + whole);
 }
 
@@ -153,12 +154,18 @@ static void roundRow(QuantizedType type, Row row) {
   }
 }
 
+static Matrix reorderColumns(Matrix values, RankedTensorType from,
+                             RankedTensorType to) {
+  if (getOrder(from) == getOrder(to))
+    return values;
+  return values.gatherColumns(
+      getSourcePositions(getOrder(from), getOrder(to), values.columns()));
+}
+
 /// Moves the channels of `values` from the orders of `from` to those of `to`.
 static Matrix reorder(Matrix values, RankedTensorType from,
                       RankedTensorType to) {
-  if (getOrder(from) != getOrder(to))
-    values = values.gatherColumns(
-        getSourcePositions(getOrder(from), getOrder(to), values.columns()));
+  values = reorderColumns(std::move(values), from, to);
   if (from.getRank() == 2 && getOrder(from, 0) != getOrder(to, 0))
     values = values.gatherRows(
         getSourcePositions(getOrder(from, 0), getOrder(to, 0), values.rows()));
@@ -190,8 +197,8 @@ struct Evaluator {
 
   Matrix operator()(EmbeddingOp op) const {
     SmallVector<int32_t> indices(lookUp(op.getIndices()).flat());
-    return reorder(lookUp(op.getTable()).gatherRows(indices),
-                   withOrder(op.getTable().getType(), 0, {}), op.getType());
+    return reorderColumns(lookUp(op.getTable()).gatherRows(indices),
+                          op.getTable().getType(), op.getType());
   }
 
   Matrix operator()(LayerNormOp op) const {
@@ -204,8 +211,9 @@ struct Evaluator {
   }
 
   Matrix operator()(LinearOp op) const {
-    Matrix result = multiply(view(lookUp(op.getInput())),
-                             view(lookUp(op.getWeight())).transposed());
+    Matrix result =
+        multiply(view(lookUp(op.getInput())),
+                 view(lookUp(op.getWeight())).transposed(), precision);
     forEachRow(result, [&](Row row, int64_t i) {
       if (op.getBias())
         addTo(row, lookUp(op.getBias()).flat());
@@ -267,17 +275,19 @@ struct Evaluator {
   function_ref<const Matrix &(Value)> lookUp;
   int64_t rows;
   SequenceHistory &history;
+  Precision precision;
 };
 } // namespace
 
 Matrix rptq::evaluate(Operation *op, function_ref<const Matrix &(Value)> lookUp,
-                      int64_t rows, SequenceHistory &history) {
+                      int64_t rows, SequenceHistory &history,
+                      Precision precision) {
   Matrix result =
       TypeSwitch<Operation *, Matrix>(op)
           .Case<ReorderOp, QuantizeOp, DequantizeOp, PositionsOp, EmbeddingOp,
                 LayerNormOp, LinearOp, AttentionOp, ActivationOp, AddOp,
                 MultiplyOp, RopeOp, HadamardOp>(
-              Evaluator{lookUp, rows, history})
+              Evaluator{lookUp, rows, history, precision})
           .DefaultUnreachable("not an op that computes");
   if (QuantizedType type = getQuantization(op->getResult(0).getType()))
     forEachRow(result, [&](Row row, int64_t) { roundRow(type, row); });

@@ -57,7 +57,8 @@ struct Backpropagator {
   }
 
   void operator()(LinearOp op) const {
-    add(op.getInput(), multiply(view(gradient), view(lookUp(op.getWeight()))));
+    add(op.getInput(),
+        multiply(view(gradient), view(lookUp(op.getWeight())), precision));
   }
 
   void operator()(LayerNormOp op) const {
@@ -121,15 +122,18 @@ struct Backpropagator {
   function_ref<const Matrix &(Value)> lookUp;
   const Matrix &gradient;
   function_ref<void(Value, Matrix)> add;
+  Precision precision;
 };
 } // namespace
 
 void rptq::backpropagate(Operation *op,
                          function_ref<const Matrix &(Value)> lookUp,
                          const Matrix &gradient,
-                         function_ref<void(Value, Matrix)> add) {
+                         function_ref<void(Value, Matrix)> add,
+                         Precision precision) {
   TypeSwitch<Operation *>(op)
       .Case<LinearOp, LayerNormOp, ActivationOp, RopeOp, AttentionOp, AddOp,
-            MultiplyOp, EmbeddingOp>(Backpropagator{lookUp, gradient, add})
+            MultiplyOp, EmbeddingOp>(
+          Backpropagator{lookUp, gradient, add, precision})
       .DefaultUnreachable("not an op of an imported model");
 }

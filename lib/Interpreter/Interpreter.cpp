@@ -62,6 +62,7 @@ static Matrix evaluateBySequence(Operation *op,
 }
 
 Matrix Interpreter::run(Matrix input, ArrayRef<Request> requests) const {
+  RecyclingScope recycling;
   SmallVector<int32_t> wanted;
   int64_t end = 0;
   for (const Request &request : requests) {

@@ -1,5 +1,6 @@
 add_rptq_library(RPTQModel
   Model.cpp
+  Provenance.cpp
   Tensors.cpp
   Weight.cpp
   LINK RPTQDialect RPTQSupport)

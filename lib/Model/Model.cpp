@@ -2,6 +2,7 @@
 
 #include "rptq/Model/Model.h"
 
+#include "Provenance.h"
 #include "Tensors.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
@@ -25,12 +26,6 @@ static constexpr std::array kTokenizerFiles = {
 /// What a tokenizer is made from where there is no `tokenizer.json`.
 static constexpr std::array kVocabularyFiles = {"vocab.json", "merges.txt"};
 
-namespace mlir::rptq {
-// NOLINTNEXTLINE
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Provenance, scheme, recipe, samples, seed,
-                                   notes)
-} // namespace mlir::rptq
-
 void rptq::loadModelDialects(MLIRContext *context) {
   context->loadDialect<func::FuncDialect, RPTQDialect>();
 }
@@ -48,7 +43,7 @@ static Error readManifest(const Path &folder, Model &model) {
     if (int version = json.at("version"); version != kFormatVersion)
       return makeError("{0} has format version {1}, but this rptq reads {2}",
                        folder.string(), version, kFormatVersion);
-    model.provenance = json.at("quantization").get<Provenance>();
+    model.provenance = readProvenance(json.at("quantization"));
     return Error::success();
   });
 }
@@ -175,7 +170,7 @@ Expected<ModelSignature> Model::verify() const {
 
 Json Model::describe(Json manifest) const {
   if (provenance)
-    manifest["quantization"] = *provenance;
+    manifest["quantization"] = describeProvenance(*provenance);
   manifest.update(describeTensors(*ModelSignature::get(*module)));
   return manifest;
 }

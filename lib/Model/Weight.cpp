@@ -228,7 +228,8 @@ TensorStore rptq::getUsedTensors(Operation *root, const TensorStore &store) {
     if (getQuantization(op.getType()))
       names = {parts.codes, parts.scales, parts.zeroPoints};
     for (const std::string &name : names)
-      used[name] = store.at(name);
+      if (auto tensor = store.find(name); tensor != store.end())
+        used.insert(*tensor);
   });
   return used;
 }

@@ -57,6 +57,27 @@ struct Editor {
          std::bind_front(&Basis::convertFisher, basis));
   }
 
+  /// Divides each channel of the result of `op` by its scale.
+  void divideResult(LinearOp op, const Figures &scales) const {
+    combine(op.getBias(), scales, std::divides());
+    edit(op.getWeight(), [scales](Matrix weight) {
+      for (int64_t i = 0; i < weight.rows(); ++i)
+        for (float &value : weight.row(i))
+          value /= static_cast<float>(scales[i]);
+      return weight;
+    });
+    edit(getFindingName(op, Finding::Fisher), [scales](DiagonalBlocks fisher) {
+      for (int64_t i = 0; i < fisher.rows(); ++i) {
+        // The last block may have fewer columns than the others.
+        ArrayRef<double> own =
+            ArrayRef(scales).drop_front(i - i % fisher.columns());
+        for (auto [value, scale] : llvm::zip(fisher.row(i), own))
+          value = static_cast<float>(value * scales[i] * scale);
+      }
+      return fisher;
+    });
+  }
+
   /// Divides the result of `op`, and multiplies the columns that read it.
   void moveScales(LayerNormOp op, const Figures &scales) const {
     combine(op.getWeight(), scales, std::divides());
@@ -69,21 +90,30 @@ struct Editor {
 };
 } // namespace
 
-/// `(above / below) ^ exponent`. Each figure is first kept near the average of
-/// its run, so that a channel that the samples never moved is not blown up.
+/// Divides by the median of those that are not zero, which unlike the mean no
+/// outlier moves.
+static void normalize(MutableArrayRef<double> figures) {
+  auto live = llvm::filter_to_vector(figures, [](double x) { return x > 0; });
+  llvm::sort(live);
+  for (double &figure : figures)
+    figure = live.empty() ? 1 : figure / live[live.size() / 2];
+}
+
+/// `(above / below) ^ exponent`, where each figure is relative to its run.
 static Figures getRatios(Figures above, Figures below, double exponent,
                          size_t run) {
-  for (MutableArrayRef<double> figures :
-       {MutableArrayRef(above), MutableArrayRef(below)}) {
-    for (; !figures.empty(); figures = figures.drop_front(run)) {
-      double average =
-          llvm::sum_of(figures.take_front(run)) / static_cast<double>(run);
-      for (double &figure : figures.take_front(run))
-        figure = average > 0 ? std::max(figure / average, 1e-4) : 1;
-    }
+  for (size_t first = 0; first < above.size(); first += run) {
+    normalize(MutableArrayRef(above).slice(first, run));
+    normalize(MutableArrayRef(below).slice(first, run));
   }
-  for (auto [ratio, divisor] : llvm::zip_equal(above, below))
-    ratio = std::pow(ratio / divisor, exponent);
+  // A channel that the samples never moved must not be blown up. One that is
+  // tiny only because its other side is huge is as good as any, though.
+  auto raise = [](double figure, double other) {
+    constexpr double kLeast = 1e-4;
+    return std::max(figure, kLeast / std::max(other, 1.0));
+  };
+  for (auto [top, bottom] : llvm::zip_equal(above, below))
+    top = std::pow(raise(top, bottom) / raise(bottom, top), exponent);
   return above;
 }
 
@@ -99,13 +129,15 @@ static Figures findColumnScales(Operation *op, const Editor &editor) {
 }
 
 /// A norm's result can be changed if only linear layers read it. It can be
-/// scaled unless one is the head, whose table the lookup may share.
+/// scaled unless one is a head whose table the lookup shares.
 static bool canShift(LayerNormOp op) {
   return llvm::all_of(op->getUsers(), llvm::IsaPred<LinearOp>);
 }
 
 static bool canScale(LayerNormOp op) {
-  return canShift(op) && llvm::none_of(op->getUsers(), isHead);
+  return canShift(op) && llvm::all_of(op->getUsers(), [](Operation *user) {
+           return cast<LinearOp>(user).getWeight().hasOneUse();
+         });
 }
 
 static void balanceNorm(LayerNormOp op, const Editor &editor) {
@@ -128,8 +160,7 @@ static void balanceHidden(Operation *op, Value linearPart,
     return;
   Figures scales = findColumnScales(op, editor);
   editor.combine(reader.getWeight(), scales, std::multiplies());
-  editor.changeResultBasis(
-      producer, Basis::getScaling(scales, getFisherWidth(producer)).getDual());
+  editor.divideResult(producer, scales);
 }
 
 /// Only what treats both channels of a pair alike can be moved in front of
@@ -237,7 +268,8 @@ static void widenToColumns(const Matrix &rows, Figures &ranges) {
 
 void rptq::smooth(LayerNormOp op, ArrayRef<Matrix> samples,
                   TensorStore &weights) {
-  if (!canScale(op))
+  // As published, it leaves the head alone.
+  if (!canShift(op) || llvm::any_of(op->getUsers(), isHead))
     return;
   Editor editor = {weights};
   Figures channels;

@@ -19,10 +19,6 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-static auto getRun(auto &blocks, int64_t first) {
-  return view(blocks).block(first, 0, blocks.columns(), blocks.columns());
-}
-
 namespace {
 /// A symmetric matrix as `transpose(vectors) * diagonal(values) * vectors`.
 struct Eigen {
@@ -123,8 +119,9 @@ Basis Basis::findBest(const DiagonalBlocks &spread,
   const Matrix mixer = getMixer(size);
   Basis basis = {spread, spread};
   llvm::parallelFor(0, spread.rows() / size, [&](int64_t run) {
-    Eigen sizes(getRun(spread, run * size), kDamping);
-    const Matrix felt = Eigen(getRun(fisher, run * size), kDamping).scale(0.5);
+    Eigen sizes(getDiagonalBlock(spread, run * size), kDamping);
+    const Matrix felt =
+        Eigen(getDiagonalBlock(fisher, run * size), kDamping).scale(0.5);
     // Once the vectors are whitened, only the Fisher information has a shape.
     const Matrix root =
         multiply(view(felt), view(sizes.scale(0.5)).transposed());
@@ -133,7 +130,8 @@ Basis Basis::findBest(const DiagonalBlocks &spread,
     for (auto [blocks, sign] :
          {std::pair(&basis.own, 1), std::pair(&basis.dual, -1)})
       multiply(view(multiply(view(mixer), view(whitened.scale(0.25 * sign)))),
-               view(sizes.scale(-0.5 * sign)), getRun(*blocks, run * size));
+               view(sizes.scale(-0.5 * sign)),
+               getDiagonalBlock(*blocks, run * size));
   });
   return basis;
 }
@@ -158,19 +156,15 @@ Basis Basis::repeat(int64_t times) const {
 }
 
 Matrix Basis::operator()(const Matrix &rows) const {
-  Matrix result(rows.rows(), rows.columns());
-  for (int64_t first = 0; first < own.rows(); first += own.columns())
-    multiply(view(rows).block(0, first, rows.rows(), own.columns()),
-             getRun(own, first).transposed(),
-             view(result).block(0, first, rows.rows(), own.columns()));
-  return result;
+  return multiplyByBlocks(rows, own, /*transposed=*/true);
 }
 
 DiagonalBlocks Basis::convertFisher(DiagonalBlocks fisher) const {
   for (int64_t first = 0; first < own.rows(); first += own.columns()) {
-    const Matrix half = multiply(getRun(dual, first), getRun(fisher, first));
-    multiply(view(half), getRun(dual, first).transposed(),
-             getRun(fisher, first));
+    const Matrix half = multiply(getDiagonalBlock(dual, first),
+                                 getDiagonalBlock(fisher, first));
+    multiply(view(half), getDiagonalBlock(dual, first).transposed(),
+             getDiagonalBlock(fisher, first));
   }
   return fisher;
 }

@@ -3,11 +3,11 @@
 #ifndef RPTQ_LIB_QUANTIZE_BASIS_H
 #define RPTQ_LIB_QUANTIZE_BASIS_H
 
-#include "Survey.h"
+#include "DiagonalBlocks.h"
 
 namespace mlir::rptq {
 
-/// A square matrix for each run of channels, as `DiagonalBlocks`.
+/// A square matrix for each head, as `DiagonalBlocks`.
 struct Basis {
   /// The basis in which rounding does least harm to vectors with this `spread`
   /// (their covariance), where the model feels errors by `fisher`.

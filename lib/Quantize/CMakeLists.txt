@@ -2,8 +2,10 @@ add_rptq_library(RPTQQuantize
   Allotment.cpp
   Balance.cpp
   Basis.cpp
+  BlockCheck.cpp
   Calibration.cpp
   Clustering.cpp
+  DiagonalBlocks.cpp
   Estimate.cpp
   Findings.cpp
   GPTQ.cpp

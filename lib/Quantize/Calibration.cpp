@@ -13,6 +13,7 @@ int64_t rptq::getSampleLength(const ModelSignature &model) {
 
 Expected<std::vector<Tokens>> rptq::drawSamples(const ModelSignature &model,
                                                 ArrayRef<Tokens> texts,
+                                                const Tokens &start,
                                                 int64_t count, uint64_t seed) {
   int64_t length = getSampleLength(model);
   int64_t total = 0;
@@ -49,5 +50,10 @@ Expected<std::vector<Tokens>> rptq::drawSamples(const ModelSignature &model,
     for (const auto &pool : pools)
       if (round < pool.size() && std::ssize(samples) < count)
         samples.push_back(pool[round].vec());
+  for (auto [index, sample] : llvm::enumerate(samples)) {
+    if (!startsMidText(index))
+      sample.insert(sample.begin(), start.begin(), start.end());
+    sample.resize(length);
+  }
   return samples;
 }

@@ -5,43 +5,39 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-static Matrix load(const TensorStore &store, Operation *op, Finding finding) {
-  return store.at(getFindingName(op, finding)).loadFloats();
-}
-
-Figures rptq::getDiagonal(const DiagonalBlocks &blocks) {
-  Figures diagonal(blocks.rows());
-  for (int64_t i = 0; i < blocks.rows(); ++i)
-    diagonal[i] = blocks(i, i % blocks.columns());
-  return diagonal;
-}
-
 Moments::Moments(Operation *op, const TensorStore &findings) {
-  Matrix pairs = load(findings, op, Finding::Moments);
+  Matrix pairs = loadFinding(findings, op, Finding::Moments);
   mean = variance = Figures(pairs.columns());
-  double share = 2.0 / static_cast<double>(pairs.rows());
+  const Matrix tokens = loadFinding(findings, op, Finding::TokenWeights);
+  double total = llvm::sum_of(tokens.flat(), 0.0);
+  auto shares = llvm::map_to_vector(llvm::seq(tokens.rows()), [&](int64_t i) {
+    return llvm::sum_of(tokens.row(i), 0.0) / total;
+  });
   for (int64_t j = 0; j < pairs.columns(); ++j) {
     for (int64_t i = 0; i < pairs.rows(); i += 2)
-      mean[j] += share * pairs(i, j);
+      mean[j] += shares[i / 2] * pairs(i, j);
     for (int64_t i = 0; i < pairs.rows(); i += 2)
-      variance[j] +=
-          share * (pairs(i + 1, j) + std::pow(pairs(i, j) - mean[j], 2));
+      variance[j] += shares[i / 2] *
+                     (pairs(i + 1, j) + std::pow(pairs(i, j) - mean[j], 2));
   }
 }
 
 void rptq::addColumnSizes(LinearOp op, const TensorStore &weights,
                           Figures &sizes) {
   Matrix weight = weights.at(getParameterName(op.getWeight())).loadFloats();
-  Figures felt = getDiagonal(load(weights, op, Finding::Fisher));
+  Figures felt = isHead(op)
+                     ? Figures(weight.rows(), 1)
+                     : getDiagonal(loadFinding(weights, op, Finding::Fisher));
   for (int64_t i = 0; i < weight.rows(); ++i)
     for (int64_t j = 0; j < weight.columns(); ++j)
       sizes[j] += felt[i] * weight(i, j) * weight(i, j);
 }
 
 HeadMoments::HeadMoments(Value value, const TensorStore &findings)
-    : fisher(load(findings, value.getDefiningOp(), Finding::Fisher)),
+    : fisher(loadFinding(findings, value.getDefiningOp(), Finding::Fisher)),
       mean(fisher.rows()), spread(fisher) {
-  Matrix scatter = load(findings, value.getDefiningOp(), Finding::Scatter);
+  Matrix scatter =
+      loadFinding(findings, value.getDefiningOp(), Finding::Scatter);
   int64_t size = spread.columns();
   for (int64_t i = 0; i < spread.rows(); ++i) {
     ArrayRef<float> row = scatter.row(i + i / size);

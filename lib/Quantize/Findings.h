@@ -9,9 +9,7 @@ namespace mlir::rptq {
 
 using Figures = std::vector<double>;
 
-Figures getDiagonal(const DiagonalBlocks &blocks);
-
-/// Of each channel of the result of `op`, over the samples of a survey.
+/// Of each channel of the result of `op`, with tokens counted by their weights.
 struct Moments {
   Moments(Operation *op, const TensorStore &findings);
 
@@ -32,7 +30,7 @@ struct HeadMoments {
 };
 
 /// Adds the squares of each column of the weight of `op`, with each row counted
-/// by how much its errors are felt.
+/// by how much its errors are felt. A head's rows count alike.
 void addColumnSizes(LinearOp op, const TensorStore &weights, Figures &sizes);
 
 } // namespace mlir::rptq

@@ -46,7 +46,14 @@ private:
   }
   /// How much an error in a column costs once others have made up for it.
   float getSensitivity(int64_t column) const {
-    return factor.empty() ? 1 : 1 / factor(column, column);
+    return factor.empty() ? 1 : 1 / factor(column, column % factor.columns());
+  }
+  /// Where the columns end that make up for the error in `column`.
+  int64_t getReach(int64_t column) const {
+    if (factor.empty())
+      return columns.rows();
+    return std::min(column - column % factor.columns() + factor.columns(),
+                    columns.rows());
   }
 
   Grids chooseGrids(int64_t begin, int64_t end, bool clips) const;
@@ -138,15 +145,17 @@ void BandRounder::roundBlock(const Grids &grids, int64_t begin, int64_t end) {
       column[i] = (column[i] - grids.scale[i] * steps[i]) * sensitivity;
     }
     for (int64_t later = j + 1; later < end && !factor.empty(); ++later) {
-      float share = factor(j, later);
+      float share = factor(j, later % factor.columns());
       for (int64_t i = 0; i < rows; ++i)
         columns(later, i) -= share * column[i];
     }
   }
 
-  int64_t left = columns.rows() - end;
+  int64_t left = getReach(begin) - end;
   if (left > 0 && !factor.empty())
-    multiply(view(factor).block(begin, end, end - begin, left).transposed(),
+    multiply(view(factor)
+                 .block(begin, end % factor.columns(), end - begin, left)
+                 .transposed(),
              view(columns).block(begin, 0, end - begin, rows),
              view(columns).block(end, 0, left, rows), -1, 1);
 }
@@ -159,8 +168,10 @@ void BandRounder::roundCluster(int64_t cluster, int64_t begin, int64_t end,
     result.zeroPoints(sources[i], cluster) =
         static_cast<uint8_t>(grids.zeroPoint[i]);
   }
-  for (int64_t block = begin; block < end; block += kBlockColumns)
-    roundBlock(grids, block, std::min(block + kBlockColumns, end));
+  for (int64_t block = begin; block < end;) {
+    int64_t next = std::min({block + kBlockColumns, end, getReach(block)});
+    roundBlock(grids, std::exchange(block, next), next);
+  }
 }
 
 /// Puts the rows of a block of `fisher` in the order to round them in, and

@@ -9,10 +9,11 @@ namespace mlir::rptq {
 
 /// Rounds `values` to `type`, with a grid for each row and cluster.
 ///
-/// Given the `factor` of the inverse Hessian, this is GPTQ (Frantar et al.
-/// 2022): columns are rounded from left to right, and each one's error is made
-/// up for by those that remain. With an empty factor, it rounds to nearest.
-/// `clips` tries narrower grids too, and keeps the one with the least error.
+/// Given the `factor` of the inverse Hessian, as `DiagonalBlocks`, this is GPTQ
+/// (Frantar et al. 2022): columns are rounded from left to right, and each
+/// one's error is made up for by those that remain. With an empty factor, it
+/// rounds to nearest. `clips` tries narrower grids too, and keeps the one with
+/// the least error.
 ///
 /// Given the `fisher` information of the layer's result, as `DiagonalBlocks`,
 /// the same is done down each column: a row's error is made up for by the rows

@@ -2,23 +2,24 @@
 
 #include "Hessian.h"
 
-#include "rptq/Interpreter/MatrixProduct.h"
+#include "llvm/Support/Parallel.h"
 
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::rptq;
 
-WeightedRows::WeightedRows(ArrayRef<Matrix> samples, const Matrix &factors,
+WeightedRows::WeightedRows(ArrayRef<Matrix> samples, const Matrix &tokenWeights,
                            bool centre)
-    : samples(samples), factors(factors), mean(1, samples.front().columns()) {
+    : samples(samples), tokenWeights(tokenWeights),
+      mean(1, samples.front().columns()) {
   if (!centre)
     return;
   std::vector<double> sums(mean.columns());
   double total = 0;
   for (auto [index, sample] : llvm::enumerate(samples)) {
     for (int64_t i = 0; i < sample.rows(); ++i) {
-      double share = factors.empty() ? 1 : std::pow(factors.row(index)[i], 2);
+      double share = tokenWeights.empty() ? 1 : tokenWeights.row(index)[i];
       total += share;
       for (int64_t j = 0; j < sample.columns(); ++j)
         sums[j] += share * sample(i, j);
@@ -29,22 +30,23 @@ WeightedRows::WeightedRows(ArrayRef<Matrix> samples, const Matrix &factors,
 }
 
 Matrix WeightedRows::operator[](size_t sample) const {
-  Matrix rows = samples[sample];
-  for (int64_t i = 0; i < rows.rows(); ++i) {
-    float factor = factors.empty() ? 1 : factors.row(sample)[i];
-    for (int64_t j = 0; j < rows.columns(); ++j)
-      rows(i, j) = (rows(i, j) - mean(0, j)) * factor;
-  }
+  const Matrix &source = samples[sample];
+  Matrix rows(source.rows(), source.columns());
+  llvm::parallelFor(0, rows.rows(), [&](int64_t i) {
+    float factor =
+        tokenWeights.empty() ? 1 : std::sqrt(tokenWeights.row(sample)[i]);
+    std::ranges::transform(
+        source.row(i), mean.flat(), rows.row(i).begin(),
+        [factor](float x, float centre) { return (x - centre) * factor; });
+  });
   return rows;
 }
 
-Hessian::Hessian(const WeightedRows &input)
-    : values(input.mean.columns(), input.mean.columns()) {
+Hessian::Hessian(const WeightedRows &input, int64_t width, Precision precision)
+    : values(input.mean.columns(), width > 0 ? width : input.mean.columns()) {
   for (size_t sample = 0; sample < input.samples.size(); ++sample)
-    addUpperGram(input[sample], values);
-  for (int64_t i = 0; i < values.rows(); ++i)
-    for (int64_t j = 0; j < i; ++j)
-      values(i, j) = values(j, i);
+    addUpperBlockGrams(input[sample], values, precision);
+  mirrorBlocks(values);
 }
 
 /// Writes `U = inverse(R)`, where `a = R * transpose(R)` and `R` is upper
@@ -70,34 +72,50 @@ static bool factorInverse(Block2D a, Block2D u) { // NOLINT(misc-no-recursion)
   return true;
 }
 
-std::optional<Matrix> Hessian::factorInverse(float damping) const {
+std::optional<DiagonalBlocks> Hessian::factorInverse(float damping) const {
   int64_t size = values.rows();
-  double meanDiagonal = 0;
+  int64_t width = values.columns();
+  double meanDiagonal =
+      llvm::sum_of(getDiagonal(values)) / static_cast<double>(size);
+  DiagonalBlocks damped = values;
   for (int64_t i = 0; i < size; ++i)
-    meanDiagonal += values(i, i) / static_cast<double>(size);
-  Matrix damped = values;
-  for (int64_t i = 0; i < size; ++i)
-    damped(i, i) += static_cast<float>(damping * meanDiagonal);
-  Matrix factor(size, size);
-  if (!::factorInverse(view(damped), view(factor)))
-    return std::nullopt;
+    damped(i, i % width) += static_cast<float>(damping * meanDiagonal);
+  DiagonalBlocks factor(size, width);
+  for (int64_t first = 0; first < size; first += width)
+    if (!::factorInverse(getDiagonalBlock(damped, first),
+                         getDiagonalBlock(factor, first)))
+      return std::nullopt;
   return factor;
 }
 
 void rptq::fitWeight(Matrix &weight, const WeightedRows &input,
-                     const Hessian &hessian, const WeightedRows &target) {
+                     const Hessian &hessian, const WeightedRows &target,
+                     Precision precision) {
   // Heavy damping keeps the weight as it is in directions that the calibration
   // text says little about.
-  std::optional<Matrix> factor = hessian.factorInverse(/*damping=*/1);
+  std::optional<DiagonalBlocks> factor = hessian.factorInverse(/*damping=*/1);
   if (!factor)
     return;
 
-  // transpose(T - X * transpose(W)) * X, with no second pass over X.
+  // transpose(T - X * transpose(W)) * X. A whole Hessian saves a pass over X.
+  int64_t blocks = llvm::divideCeilSigned(factor->rows(), factor->columns());
   Matrix gradient(weight.rows(), weight.columns());
-  multiply(view(weight), view(hessian.get()), view(gradient), -1);
-  for (size_t sample = 0; sample < input.samples.size(); ++sample)
-    multiply(view(target[sample]).transposed(), view(input[sample]),
-             view(gradient), 1, 1);
-  multiply(view(multiply(view(gradient), view(*factor).transposed())),
-           view(*factor), view(weight), 1, 1);
+  if (blocks == 1)
+    multiply(view(weight), view(hessian.get()), view(gradient), -1);
+  for (size_t sample = 0; sample < input.samples.size(); ++sample) {
+    const Matrix rows = input[sample];
+    Matrix wanted = target[sample];
+    if (blocks > 1)
+      multiply(view(rows), view(weight).transposed(), view(wanted), -1, 1,
+               precision);
+    multiply(view(wanted).transposed(), view(rows), view(gradient), 1, 1,
+             precision);
+  }
+
+  // Each block would make up for the same error, so each takes its share.
+  Matrix step = multiplyByBlocks(
+      multiplyByBlocks(gradient, *factor, /*transposed=*/true, precision),
+      *factor, /*transposed=*/false, precision);
+  for (auto [value, change] : llvm::zip_equal(weight.flat(), step.flat()))
+    value += change / static_cast<float>(blocks);
 }

@@ -9,13 +9,17 @@ using namespace mlir;
 using namespace mlir::rptq;
 
 LayerQuantizer::LayerQuantizer(const Recipe &recipe, ArrayRef<Matrix> input,
-                               Matrix factors)
-    : recipe(recipe), factors(std::move(factors)) {
+                               Matrix tokenWeights, Precision precision)
+    : recipe(recipe), tokenWeights(std::move(tokenWeights)),
+      precision(precision) {
   if (input.empty())
     return;
+  int64_t width = recipe.getHessianWidth(
+      input.front().columns(), std::ssize(input) * input.front().rows());
   // Where the bias is refitted it takes up any error along the input's mean,
   // so rounding should spend nothing on that.
-  calibration.emplace(WeightedRows(input, this->factors, recipe.corrects));
+  calibration.emplace(WeightedRows(input, this->tokenWeights, recipe.corrects),
+                      width, precision);
   for (float more : {1.0F, 10.0F, 100.0F}) {
     if (std::optional<Matrix> factor =
             calibration->hessian.factorInverse(more * recipe.damping)) {
@@ -46,8 +50,9 @@ Weight LayerQuantizer::quantize(Matrix weight, Matrix &bias,
     multiply(view(calibration->input.mean), view(weight).transposed(),
              view(bias), 1, 1);
   } else {
-    WeightedRows wanted(target, factors, /*centre=*/true);
-    fitWeight(weight, calibration->input, calibration->hessian, wanted);
+    WeightedRows wanted(target, tokenWeights, /*centre=*/true);
+    fitWeight(weight, calibration->input, calibration->hessian, wanted,
+              precision);
     bias = wanted.mean;
   }
   Weight rounded = round();

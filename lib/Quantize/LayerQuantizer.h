@@ -12,9 +12,10 @@ namespace mlir::rptq {
 /// Holds what the linear layers that read one quantized input have in common.
 class LayerQuantizer {
 public:
-  /// `input` may be empty, and weights are then rounded to nearest. `factors`
-  /// says how much each token counts, as for `WeightedRows`.
-  LayerQuantizer(const Recipe &recipe, ArrayRef<Matrix> input, Matrix factors);
+  /// `input` may be empty, and weights are then rounded to nearest.
+  /// `tokenWeights` is as for `WeightedRows`.
+  LayerQuantizer(const Recipe &recipe, ArrayRef<Matrix> input,
+                 Matrix tokenWeights, Precision precision = Precision::Float32);
   LayerQuantizer(const LayerQuantizer &) = delete;
 
   /// What had to be done differently, or nothing.
@@ -28,10 +29,11 @@ public:
 
 private:
   const Recipe &recipe;
-  Matrix factors;
+  Matrix tokenWeights;
+  Precision precision;
   struct Calibration {
-    explicit Calibration(const WeightedRows &rows)
-        : input(rows), hessian(rows) {}
+    Calibration(const WeightedRows &rows, int64_t width, Precision precision)
+        : input(rows), hessian(rows, width, precision) {}
 
     WeightedRows input;
     Hessian hessian;

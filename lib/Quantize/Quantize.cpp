@@ -2,8 +2,8 @@
 
 #include "rptq/Quantize/Quantize.h"
 
-#include "Balance.h"
-#include "Quantizer.h"
+#include "Allotment.h"
+#include "BlockCheck.h"
 #include "Survey.h"
 #include "mlir/Parser/Parser.h"
 #include "rptq/Quantize/Estimate.h"
@@ -41,43 +41,33 @@ static SmallVector<Value> listValues(Block &body) {
 namespace {
 /// The quantizer's state between two blocks, to and from a journal.
 struct Snapshot {
-  Error save(size_t blocks, ArrayRef<Operation *> built) const;
+  Error save(size_t blocks, const TensorStore &finished) const;
   void restore() const;
 
   Block &source;
   func::FuncOp result;
   Model &model;
-  Quantizer &quantizer;
+  Frontier &frontier;
   Journal &journal;
 };
 } // namespace
 
-/// `built` are the ops that are new since the last time.
-Error Snapshot::save(size_t blocks, ArrayRef<Operation *> built) const {
-  // A float table is still as the checkpoint has it, and a head may share it.
-  auto isFloatTable = [](Operation *op) {
-    return !getQuantization(op->getResultTypes()[0]) &&
-           llvm::any_of(op->getUsers(), llvm::IsaPred<EmbeddingOp>);
-  };
-  TensorStore finished;
-  for (Operation *op : built)
-    if (isa<ParameterOp>(op) && !isFloatTable(op))
-      finished.merge(getUsedTensors(op, model.weights));
-
+/// `finished` are the tensors that are new since the last time.
+Error Snapshot::save(size_t blocks, const TensorStore &finished) const {
   SmallVector<Value> from = listValues(source);
   SmallVector<Value> to = listValues(result->getRegion(0).front());
   TensorStore streams;
 
-  quantizer.exact.save("exact", from, streams);
-  quantizer.rounded.save("rounded", to, streams);
+  frontier.exact.save("exact", from, streams);
+  frontier.rounded.save("rounded", to, streams);
 
   DenseMap<Value, size_t> places;
   for (auto [index, value] : llvm::enumerate(to))
     places[value] = index;
   std::map<size_t, size_t> mapping;
   for (auto [index, value] : llvm::enumerate(from))
-    if (quantizer.mapping.contains(value))
-      mapping[index] = places.at(quantizer.mapping.lookup(value));
+    if (frontier.mapping.contains(value))
+      mapping[index] = places.at(frontier.mapping.lookup(value));
 
   // In a module of its own, so that orders are printed once, as aliases.
   OwningOpRef<ModuleOp> copy = ModuleOp::create(result->getLoc());
@@ -102,11 +92,11 @@ void Snapshot::restore() const {
   SmallVector<Value> from = listValues(source);
   SmallVector<Value> to = listValues(result->getRegion(0).front());
 
-  quantizer.exact.restore("exact", from, journal.working);
-  quantizer.rounded.restore("rounded", to, journal.working);
+  frontier.exact.restore("exact", from, journal.working);
+  frontier.rounded.restore("rounded", to, journal.working);
   for (auto [key, place] :
        journal.state.at("mapping").get<std::map<size_t, size_t>>())
-    quantizer.mapping.map(from[key], to[place]);
+    frontier.mapping.map(from[key], to[place]);
   journal.state.at("notes").get_to(model.provenance->notes);
   *model.record = journal.state.at("record");
 }
@@ -128,14 +118,45 @@ static Error startBody(func::FuncOp function, const Journal *journal) {
   });
 }
 
+/// Moves `block` to the end of `body`, which is that of `model`.
+static void append(QuantizedBlock &block, Block &body, Model &model) {
+  body.getOperations().splice(body.end(), block.ops->getOperations());
+  for (const auto &[name, tensor] : block.weights)
+    model.weights[name] = tensor;
+  for (auto &[kind, entries] : block.record.items())
+    for (Json &entry : entries)
+      (*model.record)[kind].push_back(std::move(entry));
+  llvm::append_range(model.provenance->notes, block.notes);
+}
+
+static Frontier startFrontier(Block &source, Block &body, const Recipe &recipe,
+                              const Samples &samples) {
+  ArrayRef<Tokens> all = samples.calibration;
+  ArrayRef<Tokens> heldOut =
+      recipe.undoesHarm ? ArrayRef(samples.heldOut) : ArrayRef<Tokens>();
+  Frontier frontier = {
+      {},
+      Stream(source.getArgument(0),
+             recipe.corrects || recipe.smooths ? all : all.take_front(),
+             heldOut),
+      Stream(body.getArgument(0), all, heldOut)};
+  frontier.mapping.map(source.getArguments(), body.getArguments());
+  return frontier;
+}
+
 Expected<Model> rptq::quantize(const Model &model, const Scheme &scheme,
-                               const Recipe &recipe, ArrayRef<Tokens> samples,
+                               Recipe recipe, const Samples &samples,
                                uint64_t seed, const ProgressFn &listener,
                                Journal *journal) {
-  Model result = {
-      model.module.get().clone(), model.weights, model.sourceFolder,
-      Provenance{scheme.text, recipe.name, std::ssize(samples), seed, {}},
-      std::make_shared<Json>(Json::object())};
+  // A model that has only shapes has no samples to survey.
+  if (samples.calibration.empty())
+    recipe.surveys = recipe.balances = recipe.undoesHarm = false;
+
+  Model result = {model.module.get().clone(), model.weights, model.sourceFolder,
+                  Provenance{scheme.text, recipe.name,
+                             std::ssize(samples.calibration), seed},
+                  std::make_shared<Json>(Json{{"sites", Json::array()},
+                                              {"errors", Json::array()}})};
   func::FuncOp source = ModelSignature::get(*result.module)->function;
   addMissingBiases(source, result.weights);
   func::FuncOp function = source.cloneWithoutRegions();
@@ -148,55 +169,75 @@ Expected<Model> rptq::quantize(const Model &model, const Scheme &scheme,
 
   Block &body = function.front();
   Blocks blocks = cutBlocks(source.front());
-  bool surveys = recipe.surveys && !samples.empty();
-  if (surveys && !finished)
+  if (recipe.surveys && !finished)
     if (Error error =
-            survey(blocks, result.weights, samples.take_front(kSurveySamples),
-                   *journal, listener))
+            survey(blocks, result.weights, samples, *journal, listener))
       return error;
   if (journal)
     for (const auto &[name, tensor] : journal->results)
       result.weights[name] = tensor;
+  DenseMap<Operation *, unsigned> allotted;
+  if (recipe.allots)
+    allotted = allotBits(source.front(), scheme, result.weights);
 
-  Quantizer quantizer(source.front(), body, result, scheme, recipe, samples);
+  Frontier frontier = startFrontier(source.front(), body, recipe, samples);
   std::optional<Snapshot> snapshot;
   if (journal)
     snapshot.emplace(
-        Snapshot{source.front(), function, result, quantizer, *journal});
+        Snapshot{source.front(), function, result, frontier, *journal});
   if (finished)
     snapshot->restore();
 
   int64_t tokens =
-      samples.empty() ? 0 : std::ssize(samples) * std::ssize(samples.front());
-  auto getWork = [&](Operation *op) { return countFlops(op, recipe, tokens); };
-  Progress progress(listener, "quantizing",
+      llvm::sum_of(llvm::map_range(samples.calibration, [](const Tokens &each) {
+        return std::ssize(each);
+      }));
+  auto getWork = [&](Operation *op) {
+    return op ? countFlops(op, recipe, tokens) : 0;
+  };
+  Progress progress(listener, recipe.calibrates ? "quantizing" : "rounding",
                     llvm::sum_of(llvm::map_range(
                         llvm::make_pointer_range(source.front()), getWork)));
+  auto onDone = [&](Operation *op) { return progress.advance(getWork(op)); };
 
   for (auto [index, ops] : llvm::enumerate(blocks)) {
     if (index < finished) {
       progress.skip(llvm::sum_of(llvm::map_range(ops, getWork)));
       continue;
     }
-    if (surveys)
-      for (Operation *op : ops)
-        balance(op, result.weights);
-
-    size_t before = body.getOperations().size();
-    quantizer.startBlock(seed * blocks.size() + index);
-    for (Operation *op : ops) {
-      if (Error error = quantizer.convert(op))
-        return error;
-      if (Error error = progress.advance(getWork(op)))
-        return error;
-    }
-    // The last block goes straight to the output.
-    if (snapshot && index + 1 < blocks.size())
-      if (Error error = snapshot->save(index + 1,
-                                       llvm::to_vector(llvm::make_pointer_range(
-                                           llvm::drop_begin(body, before)))))
+    // The head's block is judged with the whole model, and is not journalled.
+    bool isLast = index + 1 == blocks.size();
+    BlockTask task = {ops, result.weights, scheme, allotted,
+                      seed * blocks.size() + index};
+    Expected<QuantizedBlock> block =
+        recipe.undoesHarm && !isLast
+            ? quantizeWithoutHarm(task, recipe, frontier, onDone)
+            : quantizeBlock(task, recipe, std::move(frontier), onDone);
+    if (!block)
+      return block.takeError();
+    append(*block, body, result);
+    frontier = std::move(block->frontier);
+    if (snapshot && !isLast)
+      if (Error error = snapshot->save(index + 1, block->weights))
         return error;
   }
   source.erase();
   return result;
+}
+
+Expected<std::vector<Matrix>> rptq::computeLogits(const Model &model,
+                                                  ArrayRef<Tokens> samples,
+                                                  Progress &progress) {
+  ModelSignature signature = *ModelSignature::get(*model.module);
+  Stream stream(signature.input, samples, {});
+  double share = 1 / static_cast<double>(llvm::range_size(signature.getOps()));
+  for (Operation &op : signature.getOps()) {
+    if (!isWeight(&op))
+      if (Error error =
+              stream.evaluate(&op, model.weights, getSpentOperands(&op)))
+        return error;
+    if (Error error = progress.advance(share))
+      return error;
+  }
+  return std::move(stream).take(signature.result);
 }

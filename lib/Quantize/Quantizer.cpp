@@ -1,11 +1,11 @@
-//===- Quantizer.cpp - Build the quantized function, op by op -------------===//
+//===- Quantizer.cpp - Build one quantized block, op by op ----------------===//
 
 #include "Quantizer.h"
 
-#include "Allotment.h"
 #include "Balance.h"
 #include "Clustering.h"
 #include "GPTQ.h"
+#include "LayerQuantizer.h"
 #include "Record.h"
 #include "Shortlist.h"
 #include "Survey.h"
@@ -13,25 +13,67 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-Quantizer::Quantizer(Block &source, Block &result, Model &model,
-                     const Scheme &scheme, const Recipe &recipe,
-                     ArrayRef<Tokens> samples)
-    : exact(source.getArgument(0),
-            recipe.corrects || recipe.smooths ? samples : samples.take_front(),
-            model.weights),
-      rounded(result.getArgument(0), samples, model.weights), model(model),
-      scheme(scheme), recipe(recipe), builder(OpBuilder::atBlockEnd(&result)),
-      planner(recipe, builder.getContext()) {
-  mapping.map(source.getArguments(), result.getArguments());
-  if (recipe.surveys)
-    allotted = allotBits(source, scheme, model.weights);
-}
+namespace {
+class Quantizer {
+public:
+  Quantizer(const BlockTask &task, const Recipe &recipe, QuantizedBlock &block)
+      : weights(task.weights), block(block), mapping(block.frontier.mapping),
+        exact(block.frontier.exact), rounded(block.frontier.rounded),
+        scheme(task.scheme), recipe(recipe), allotted(task.allotted),
+        builder(task.ops.front()->getContext()),
+        planner(recipe, builder.getContext(), task.seed) {
+    builder.setInsertionPointToEnd(block.ops.get());
+  }
 
-void Quantizer::startBlock(uint64_t seed) {
-  planner.reseed(seed);
-  sites.clear();
-  layers.reset();
-}
+  /// Adds the quantized form of `op` to the block.
+  Error convert(Operation *op);
+
+  /// A copy of the task's, for the steps to change.
+  TensorStore weights;
+
+private:
+  Error build(Operation *op);
+  Operation *clone(Operation *op);
+  Error run(Operation *built, Operation *source);
+  Error buildSite(Value source, Site site, const SitePlan &plan);
+  Error buildAttention(AttentionOp op);
+  Error buildLinear(LinearOp op);
+  void buildTable(EmbeddingOp op);
+  unsigned getWeightBits(Operation *op) const;
+  Precision getPrecision(Operation *op) const;
+  void roundLayer(LinearOp op, RankedTensorType type);
+  std::vector<Matrix> getResidualTarget(LinearOp op, AddOp add) const;
+  void shareTable(Value source, Value table);
+
+  /// What the recipe may learn from the quantized model's `value`.
+  ArrayRef<Matrix> getCalibration(Value value) const {
+    return recipe.calibrates ? rounded[value] : ArrayRef<Matrix>();
+  }
+  Matrix getTokenWeights(LinearOp op) const {
+    return loadFinding(weights, op.getInput().getDefiningOp(),
+                       Finding::TokenWeights);
+  }
+
+  QuantizedBlock &block;
+  IRMapping &mapping;
+  Stream &exact;
+  Stream &rounded;
+  const Scheme &scheme;
+  const Recipe &recipe;
+  const DenseMap<Operation *, unsigned> &allotted;
+  OpBuilder builder;
+  SitePlanner planner;
+  struct Prepared {
+    Value value;
+    SitePlan plan;
+  };
+  /// What products read for a float value. Other users, such as a residual add,
+  /// go by `mapping`.
+  DenseMap<Value, Prepared> sites;
+  /// For the input of the latest layer, which the next may share.
+  std::optional<LayerQuantizer> layers;
+};
+} // namespace
 
 static bool takesCodes(Operation *op) { return isa<LinearOp, AttentionOp>(op); }
 
@@ -57,7 +99,8 @@ Error Quantizer::run(Operation *built, Operation *source) {
       spent.append({mapping.lookup(operand), sites.lookup(operand).value});
   if (isHead(source))
     return Error::success();
-  if (Error error = rounded.evaluate(built, spent))
+  if (Error error =
+          rounded.evaluate(built, weights, spent, getPrecision(source)))
     return error;
 
   // A layer that feeds the residual stream is judged by the sum.
@@ -65,7 +108,7 @@ Error Quantizer::run(Operation *built, Operation *source) {
   if (!results.empty() &&
       (isa<AddOp>(source) ||
        (isa<LinearOp>(source) && !isa<AddOp>(*source->user_begin()))))
-    recordError(*model.record, source, exact[source->getResult(0)].front(),
+    recordError(block.record, source, exact[source->getResult(0)].front(),
                 results.front());
   return Error::success();
 }
@@ -77,7 +120,7 @@ Error Quantizer::buildSite(Value source, Site site, const SitePlan &plan) {
   auto advance = [&](Operation *next) {
     Value spent = value == kept ? Value() : value;
     value = next->getResult(0);
-    return rounded.evaluate(next, spent);
+    return rounded.evaluate(next, weights, spent);
   };
 
   Location location = source.getLoc();
@@ -88,7 +131,7 @@ Error Quantizer::buildSite(Value source, Site site, const SitePlan &plan) {
             advance(ReorderOp::create(builder, location, ordered, value)))
       return error;
   if (!rounded[value].empty())
-    recordSite(*model.record, source.getDefiningOp(), site, plan,
+    recordSite(block.record, source.getDefiningOp(), site, plan,
                rounded[value]);
   if (plan.mixing > 1)
     if (Error error = advance(HadamardOp::create(
@@ -130,25 +173,15 @@ Error Quantizer::buildAttention(AttentionOp op) {
 }
 
 /// A layer that feeds the residual stream aims for the float model's sum, and
-/// so makes up for earlier layers too. Errors there count relative to the sum,
-/// which a norm reads next; otherwise the huge first token would rule the fit.
-std::vector<Matrix> Quantizer::getResidualTarget(LinearOp op, AddOp add,
-                                                 Matrix &factors) const {
+/// so makes up for earlier layers too.
+std::vector<Matrix> Quantizer::getResidualTarget(LinearOp op, AddOp add) const {
   Value residual = add.getLhs() == op ? add.getRhs() : add.getLhs();
   std::vector<Matrix> target = exact[op];
-  factors = Matrix(std::ssize(target), target.front().rows());
-  for (auto [index, sample, wanted, actual] : llvm::enumerate(
-           target, exact[residual], rounded[mapping.lookup(residual)])) {
-    for (int64_t i = 0; i < sample.rows(); ++i) {
-      double squares = QuantizedType::kMinRange;
-      for (int64_t j = 0; j < sample.columns(); ++j) {
-        float sum = sample(i, j) + wanted(i, j);
-        squares += double{sum} * sum;
-        sample(i, j) = sum - actual(i, j);
-      }
-      factors.row(index)[i] = static_cast<float>(1 / std::sqrt(squares));
-    }
-  }
+  for (auto [sample, wanted, actual] : llvm::zip_equal(
+           target, exact[residual], rounded[mapping.lookup(residual)]))
+    for (int64_t i = 0; i < sample.rows(); ++i)
+      for (int64_t j = 0; j < sample.columns(); ++j)
+        sample(i, j) += wanted(i, j) - actual(i, j);
   return target;
 }
 
@@ -174,45 +207,50 @@ unsigned Quantizer::getWeightBits(Operation *op) const {
       .value_or(std::max(recipe.headBits, std::min(bits, 8U)));
 }
 
+Precision Quantizer::getPrecision(Operation *op) const {
+  return recipe.usesBFloat16 && isa<LinearOp>(op) && getWeightBits(op) < 8
+             ? Precision::BFloat16
+             : Precision::Float32;
+}
+
 /// Replaces the parameters of `op` by those of `type`.
 void Quantizer::roundLayer(LinearOp op, RankedTensorType type) {
   const auto &[input, plan] = sites.at(op.getInput());
-  Matrix factors;
   std::vector<Matrix> residualTarget;
   ArrayRef<Matrix> target;
   if (recipe.corrects && !isHead(op)) {
     target = exact[op];
     if (auto add = dyn_cast<AddOp>(*op->user_begin()))
-      target = residualTarget = getResidualTarget(op, add, factors);
+      target = residualTarget = getResidualTarget(op, add);
   }
   if (!layers) {
-    layers.emplace(recipe, rounded[input], std::move(factors));
+    layers.emplace(recipe, getCalibration(input), getTokenWeights(op),
+                   getPrecision(op));
     if (!layers->getNote().empty())
-      model.provenance->notes.push_back(
+      block.notes.push_back(
           (getLayerName(op) + ": " + layers->getNote()).str());
   }
 
-  Matrix values = Weight::read(op.getWeight(), model.weights)
+  Matrix values = Weight::read(op.getWeight(), weights)
                       .values.gatherColumns(getSourcePositions(
                           {}, getOrder(type), getNumChannels(type)));
   for (int64_t i = 0; i < values.rows(); ++i)
     applyHadamard(values.row(i), plan.mixing);
-  Weight bias = Weight::read(op.getBias(), model.weights);
-  auto fisher = model.weights.find(getFindingName(op, Finding::Fisher));
+  Weight bias = Weight::read(op.getBias(), weights);
   layers
       ->quantize(std::move(values), bias.values, type, target,
-                 fisher == model.weights.end() ? Matrix()
-                                               : fisher->second.loadFloats())
-      .write(getParameterName(op.getWeight()), model.weights);
-  bias.write(getParameterName(op.getBias()), model.weights);
+                 recipe.surveys ? loadFinding(weights, op, Finding::Fisher)
+                                : Matrix())
+      .write(getParameterName(op.getWeight()), weights);
+  bias.write(getParameterName(op.getBias()), weights);
 }
 
 Error Quantizer::buildLinear(LinearOp op) {
   Value input = op.getInput();
   if (!sites.contains(input)) {
     layers.reset();
-    SitePlan plan =
-        planner.planInput(op, scheme, rounded[mapping.lookup(input)]);
+    SitePlan plan = planner.planInput(
+        op, scheme, getCalibration(mapping.lookup(input)), getTokenWeights(op));
     if (Error error = buildSite(input, getInputSite(op), plan))
       return error;
   }
@@ -227,7 +265,7 @@ Error Quantizer::buildLinear(LinearOp op) {
 
   // A model imported from a config alone gets only its types.
   std::string name = getParameterName(op.getWeight());
-  if (model.weights.contains(name) && (bits != kFloatBits || recipe.corrects))
+  if (weights.contains(name) && (bits != kFloatBits || recipe.corrects))
     roundLayer(op, type);
   if (isLastUse(input, op))
     layers.reset();
@@ -241,7 +279,7 @@ Error Quantizer::buildLinear(LinearOp op) {
       scheme.getBits(Role::Weights, op) <= 4 &&
       !scheme.getNamedBits(Role::Weights, op))
     built.setShortlistAttr(
-        chooseShortlist(built, rounded[built.getInput()], model.weights));
+        chooseShortlist(built, rounded[built.getInput()], weights));
   return run(built, op);
 }
 
@@ -252,10 +290,10 @@ void Quantizer::buildTable(EmbeddingOp op) {
       QuantizedType::get(op.getContext(), getWeightBits(op), Scaling::Stored,
                          cutEqualClusters(getNumChannels(table.getType()))));
   std::string name = getParameterName(table);
-  if (model.weights.contains(name))
-    roundWeight(Weight::read(table, model.weights).values, type, {},
+  if (weights.contains(name))
+    roundWeight(Weight::read(table, weights).values, type, {},
                 /*clips=*/false)
-        .write(name, model.weights);
+        .write(name, weights);
   mapping.map(
       table, ParameterOp::create(builder, op.getLoc(), type, name).getResult());
 }
@@ -280,13 +318,43 @@ Error Quantizer::convert(Operation *op) {
   }
   auto norm = dyn_cast<LayerNormOp>(op);
   if (norm && recipe.smooths) {
-    if (Error error = exact.evaluate(op, /*spent=*/{}))
+    if (Error error = exact.evaluate(op, weights, /*spent=*/{}))
       return error;
     if (!exact[norm].empty())
-      smooth(norm, exact[norm], model.weights);
+      smooth(norm, exact[norm], weights);
   }
   if (!isHead(op))
-    if (Error error = exact.evaluate(op))
+    if (Error error =
+            exact.evaluate(op, weights, getSpentOperands(op), getPrecision(op)))
       return error;
   return build(op);
+}
+
+/// A float table is still as the checkpoint has it, and a head may share it.
+static bool isFloatTable(ParameterOp op) {
+  return !getQuantization(op.getType()) &&
+         llvm::any_of(op->getUsers(), llvm::IsaPred<EmbeddingOp>);
+}
+
+Expected<QuantizedBlock>
+rptq::quantizeBlock(const BlockTask &task, const Recipe &recipe,
+                    Frontier frontier,
+                    function_ref<Error(Operation *)> onDone) {
+  QuantizedBlock block = {std::move(frontier)};
+  Quantizer quantizer(task, recipe, block);
+  if (recipe.balances)
+    for (Operation *op : task.ops)
+      balance(op, quantizer.weights);
+  for (Operation *op : task.ops) {
+    if (Error error = quantizer.convert(op))
+      return error;
+    if (Error error = onDone(op))
+      return error;
+  }
+  for (Operation &op : *block.ops)
+    for (Value operand : op.getOperands())
+      if (auto parameter = operand.getDefiningOp<ParameterOp>())
+        if (!isFloatTable(parameter))
+          block.weights.merge(getUsedTensors(parameter, quantizer.weights));
+  return block;
 }

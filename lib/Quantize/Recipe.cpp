@@ -2,6 +2,7 @@
 
 #include "rptq/Quantize/Recipe.h"
 
+#include "DiagonalBlocks.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -11,11 +12,19 @@ static std::vector<Recipe> getRecipes() {
   return {
       {.name = "best",
        .surveys = true,
+       .allots = true,
+       .balances = true,
        .corrects = true,
        .clips = true,
        .shortlists = true,
+       .undoesHarm = true,
+       .usesBFloat16 = true,
+       .splitsHessians = true,
+       // Each also goes through the survey, which doubles its cost.
+       .samples = 16,
        .damping = 0.02F,
        .headBits = 7},
+      Recipe::getPlain(),
       {.name = "paper", .grouping = Grouping::KMeans},
       {.name = "peg", .grouping = Grouping::ByRange},
       {.name = "per-tensor", .grouping = Grouping::Whole},
@@ -74,4 +83,24 @@ Expected<Recipe> Recipe::get(StringRef name, StringRef clusters,
   return *recipe;
 }
 
-Recipe Recipe::getPlain() { return {.name = "plain", .headBits = 8}; }
+Recipe Recipe::getPlain() {
+  // It has the budget of the default, so that the two compare at one size.
+  return {.name = "rtn", .calibrates = false, .allots = true, .headBits = 7};
+}
+
+std::vector<std::pair<StringRef, Recipe>> Recipe::leaveOutEachStep() const {
+  std::vector<std::pair<StringRef, Recipe>> recipes;
+  for (auto [step, flag] : {std::pair("fitting", &Recipe::corrects),
+                            std::pair("balancing", &Recipe::balances),
+                            std::pair("clipping", &Recipe::clips)})
+    if (this->*flag)
+      recipes.emplace_back(step, *this).second.*flag = false;
+  return recipes;
+}
+
+int64_t Recipe::getHessianWidth(int64_t columns, int64_t tokens) const {
+  // Up to this width, a whole one costs little.
+  constexpr int64_t kAlwaysWhole = 2048;
+  return splitsHessians ? getBlockWidth(columns, std::max(tokens, kAlwaysWhole))
+                        : columns;
+}

@@ -115,7 +115,8 @@ SmallVector<int32_t> rptq::cutInput(LinearOp op, const Scheme &scheme) {
 }
 
 SitePlan SitePlanner::planInput(LinearOp op, const Scheme &scheme,
-                                ArrayRef<Matrix> samples) {
+                                ArrayRef<Matrix> samples,
+                                const Matrix &tokenWeights) {
   unsigned bits = getInputBits(op, scheme);
   Site site = getInputSite(op);
   int64_t channels = getNumChannels(op.getInput().getType());
@@ -131,13 +132,13 @@ SitePlan SitePlanner::planInput(LinearOp op, const Scheme &scheme,
     return plan(attended, bits, natural);
   }
 
-  if (site == Site::Values)
+  if (site == Site::Values || !recipe.calibrates)
     return plan(Clusters::inOrder(cutInput(op, scheme)), bits);
 
   // A cluster's scale follows its largest value, which the fourth moment
   // foretells better than the second.
   Clusters clusters = {
-      rankLargestFirst(ChannelMoments(samples, channels).fourth),
+      rankLargestFirst(ChannelMoments(samples, channels, tokenWeights).fourth),
       cutInput(op, scheme)};
   if (samples.empty())
     llvm::shuffle(clusters.channels.begin(), clusters.channels.end(), random);
@@ -172,8 +173,8 @@ SitePlanner::planAttention(AttentionOp op, std::array<unsigned, 3> bits,
   plans[0].clusters = shared.repeat(op.getHeadSize(), op.getGroupSize()).sizes;
   attended = own.repeat(op.getHeadSize(), op.getGroupSize());
   // Without RoPE, balancing has mixed each head already.
-  if (!recipe.isStatic() && op.getKey().getDefiningOp<RopeOp>() &&
-      std::min(bits[0], bits[1]) < 8)
+  if (recipe.calibrates && !recipe.isStatic() &&
+      op.getKey().getDefiningOp<RopeOp>() && std::min(bits[0], bits[1]) < 8)
     plans[0].mixing = plans[1].mixing = getMixing(shared.sizes);
   return plans;
 }

@@ -26,18 +26,18 @@ unsigned getInputBits(LinearOp op, const Scheme &scheme);
 SmallVector<int32_t> cutInput(LinearOp op, const Scheme &scheme);
 
 /// Plans the activations at each of the paper's five sites, from their
-/// calibration values. With no samples, its plans cost what real ones do.
+/// calibration values.
 class SitePlanner {
 public:
-  SitePlanner(const Recipe &recipe, MLIRContext *context)
-      : recipe(recipe), context(context), random(recipe.headBits) {}
-
-  void reseed(uint64_t seed) { random.seed(seed); }
+  /// If the recipe calibrates and there are no samples, orders are made up, so
+  /// that they cost what real ones do.
+  SitePlanner(const Recipe &recipe, MLIRContext *context, uint64_t seed)
+      : recipe(recipe), context(context), random(seed) {}
 
   /// The input of `op`. At R3 it is in the order of the latest attention's
-  /// value, and elsewhere in natural order.
+  /// value, and elsewhere in natural order. `tokenWeights` may be empty.
   SitePlan planInput(LinearOp op, const Scheme &scheme,
-                     ArrayRef<Matrix> samples);
+                     ArrayRef<Matrix> samples, const Matrix &tokenWeights);
 
   /// R2 and R3: the operands of `op`, which are in natural order.
   std::array<SitePlan, 3>

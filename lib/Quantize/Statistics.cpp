@@ -5,18 +5,22 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-ChannelMoments::ChannelMoments(ArrayRef<Matrix> samples, int64_t channels)
+ChannelMoments::ChannelMoments(ArrayRef<Matrix> samples, int64_t channels,
+                               const Matrix &tokenWeights)
     : mean(channels), variance(channels), fourth(channels) {
-  SmallVector<const float *> rows;
-  for (const Matrix &sample : samples)
-    for (int64_t i = 1; i < sample.rows(); ++i)
-      rows.push_back(sample.row(i).data());
+  SmallVector<std::pair<const float *, double>> rows;
+  for (auto [index, sample] : llvm::enumerate(samples))
+    for (int64_t i = 0; i < sample.rows(); ++i)
+      rows.emplace_back(sample.row(i).data(),
+                        tokenWeights.empty() ? 1 : tokenWeights.row(index)[i]);
 
-  double share = 1.0 / static_cast<double>(std::max<size_t>(rows.size(), 1));
-  for (const float *row : rows)
+  double total = llvm::sum_of(llvm::make_second_range(rows), 0.0);
+  for (auto &[row, share] : rows) {
+    share /= total;
     for (int64_t j = 0; j < channels; ++j)
       mean[j] += share * row[j];
-  for (const float *row : rows) {
+  }
+  for (auto [row, share] : rows) {
     for (int64_t j = 0; j < channels; ++j) {
       double square = (row[j] - mean[j]) * (row[j] - mean[j]);
       variance[j] += share * square;

@@ -8,10 +8,11 @@
 
 namespace mlir::rptq {
 
-/// Moments over all tokens but each sample's first, whose values can be
-/// hundreds of times the others'.
+/// Moments over the tokens of all samples.
 struct ChannelMoments {
-  ChannelMoments(ArrayRef<Matrix> samples, int64_t channels);
+  /// `tokenWeights` has a row for each sample, or is empty if all count alike.
+  ChannelMoments(ArrayRef<Matrix> samples, int64_t channels,
+                 const Matrix &tokenWeights = {});
 
   std::vector<double> mean;
   /// The second and fourth moments about the mean.

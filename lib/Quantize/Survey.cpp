@@ -7,6 +7,7 @@
 #include "rptq/Interpreter/Gradient.h"
 #include "rptq/Interpreter/MatrixProduct.h"
 #include "rptq/Model/Weight.h"
+#include "rptq/Support/WideVectors.h"
 #include "llvm/Support/Parallel.h"
 
 #include <random>
@@ -19,15 +20,22 @@ std::string rptq::getFindingName(Operation *op, Finding finding) {
                        unsigned{llvm::to_underlying(finding)});
 }
 
+Matrix rptq::loadFinding(const TensorStore &store, Operation *op,
+                         Finding finding) {
+  auto found = store.find(getFindingName(op, finding));
+  return found == store.end() ? Matrix() : found->second.loadFloats();
+}
+
 int64_t rptq::getFisherWidth(Operation *op) {
   if (AttentionOp attention = getFedAttention(op))
     return attention.getHeadSize();
   // Rounding takes time in proportion, and wider blocks need more samples.
   constexpr int64_t kWidest = 768;
-  int64_t channels = getNumChannels(op->getResultTypes().front());
-  return llvm::divideCeilSigned(channels,
-                                llvm::divideCeilSigned(channels, kWidest));
+  return getBlockWidth(getNumChannels(op->getResultTypes().front()), kWidest);
 }
+
+/// A survey gives statistics, to which bfloat16 adds little noise.
+static constexpr Precision kPrecision = Precision::BFloat16;
 
 /// Replaces logits by a random vector whose covariance is their Fisher
 /// information. A drawn token's gradient has the same, with more variance.
@@ -53,16 +61,12 @@ static void drawLogitGradient(MutableArrayRef<float> logits, uint64_t seed) {
     logits[j] *= (signs[j] - logits[j] * (signedSum / sum)) * norm;
 }
 
-static void addBlockGrams(const Matrix &rows, int64_t width,
-                          DiagonalBlocks &sums) {
-  if (sums.empty())
-    sums = Matrix(rows.columns(), width);
-  for (int64_t first = 0; first < rows.columns(); first += width) {
-    int64_t size = std::min(width, rows.columns() - first);
-    ConstBlock2D part = view(rows).block(0, first, rows.rows(), size);
-    multiply(part.transposed(), part, view(sums).block(first, 0, size, size), 1,
-             1);
-  }
+static DiagonalBlocks getBlockGrams(const Matrix &rows, int64_t width,
+                                    Precision precision) {
+  DiagonalBlocks sums(rows.columns(), width);
+  addUpperBlockGrams(rows, sums, precision);
+  mirrorBlocks(sums);
+  return sums;
 }
 
 /// The rows whose Gram matrices are `Finding::Scatter`.
@@ -85,105 +89,233 @@ static Matrix weighHeads(const Matrix &values, const Matrix &gradient,
   return rows;
 }
 
+/// The sum of the squares of each row, as one row. With `columnWeights`, each
+/// square is multiplied by its column's.
+static Matrix sumSquares(const Matrix &rows, const Matrix &columnWeights = {}) {
+  const Matrix shares =
+      columnWeights.empty() ? Matrix(1, rows.columns(), 1) : columnWeights;
+  Matrix sums(1, rows.rows());
+  llvm::parallelFor(0, rows.rows(), [&](int64_t i) {
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t j = 0; j < rows.columns(); ++j)
+      sum += shares(0, j) * rows(i, j) * rows(i, j);
+    sums(0, i) = sum;
+  });
+  return sums;
+}
+
+static void accumulate(Matrix &sum, Matrix part) {
+  std::ranges::transform(part.flat(), sum.flat(), part.flat().begin(),
+                         std::plus());
+  sum = std::move(part);
+}
+
 namespace {
-/// Takes samples through one block, one at a time.
-class BlockSurvey {
-public:
-  BlockSurvey(ArrayRef<Operation *> block, const TensorStore &store)
-      : ops(llvm::filter_to_vector(block, [](Operation *op) {
-          return !isWeight(op) && !isa<func::ReturnOp>(op);
-        })) {
-    for (Operation *op : ops)
-      for (Value operand : op->getOperands())
-        if (isWeight(operand.getDefiningOp()) && !live.contains(operand))
-          live[operand] = Weight::read(operand, store).dequantize();
-  }
-
-  /// `input` is the residual stream, or null in the first block.
-  Expected<Matrix> forward(const Tokens &sample, Value input, Matrix rows);
-  /// Follows `forward`, and returns the gradient of `input`.
-  Matrix backward(Matrix gradient, Value input);
-
-  std::map<std::string, Matrix> findings;
-
-private:
-  void record(Operation *op, const Matrix &gradient);
+/// One block's ops and weights, which all samples share.
+struct LoadedBlock {
+  LoadedBlock(ArrayRef<Operation *> block, const TensorStore &store);
 
   SmallVector<Operation *> ops;
+  DenseMap<Value, Matrix> weights;
+  /// Of each linear layer, the squared length of each row of its weight. A
+  /// row's rounding errors are in proportion to its length.
+  DenseMap<Operation *, Matrix> rowSizes;
+};
+
+using Findings = std::map<std::pair<Operation *, Finding>, Matrix>;
+
+/// Takes one sample through one block.
+class SampleSurvey {
+public:
+  /// `input` is the residual stream, or null in the first block.
+  SampleSurvey(const LoadedBlock &block, Value input)
+      : block(block), input(input) {}
+
+  Expected<Matrix> forward(const Tokens &sample, Matrix rows);
+  /// Follows `forward`, and returns the gradient of the input.
+  Matrix backward(Matrix gradient, bool isHeldOut);
+
+  Findings findings;
+
+private:
+  const Matrix &lookUp(Value value) const {
+    return live.contains(value) ? live.at(value) : block.weights.at(value);
+  }
+  void recordResult(Operation *op, const Matrix &gradient);
+  void recordInput(Value value, Matrix sensitivities);
+
+  const LoadedBlock &block;
+  Value input;
   DenseMap<Value, Matrix> live;
 };
 } // namespace
 
-Expected<Matrix> BlockSurvey::forward(const Tokens &sample, Value input,
-                                      Matrix rows) {
-  Block *body = ops.front()->getBlock();
+LoadedBlock::LoadedBlock(ArrayRef<Operation *> block, const TensorStore &store)
+    : ops(llvm::filter_to_vector(block, [](Operation *op) {
+        return !isWeight(op) && !isa<func::ReturnOp>(op);
+      })) {
+  for (Operation *op : ops) {
+    for (Value operand : op->getOperands())
+      if (isWeight(operand.getDefiningOp()) && !weights.contains(operand))
+        weights[operand] = Weight::read(operand, store).dequantize();
+    if (auto linear = dyn_cast<LinearOp>(op))
+      rowSizes[op] = sumSquares(weights.at(linear.getWeight()));
+  }
+}
+
+Expected<Matrix> SampleSurvey::forward(const Tokens &sample, Matrix rows) {
+  Block *body = block.ops.front()->getBlock();
   live[body->getArgument(0)] = toIndexColumn(sample);
   if (input)
     live[input] = std::move(rows);
   // The positions are all that later blocks take from the first.
   for (Operation *op : llvm::concat<Operation *const>(
-           llvm::to_vector_of<Operation *>(body->getOps<PositionsOp>()), ops)) {
-    Expected<Matrix> result = evaluateOnSample(
-        op, [&](Value value) -> const Matrix & { return live.at(value); },
-        std::ssize(sample));
-    if (!result || (op == ops.back() && isHead(op)))
+           llvm::to_vector_of<Operation *>(body->getOps<PositionsOp>()),
+           block.ops)) {
+    Expected<Matrix> result =
+        evaluateOnSample(op, std::bind_front(&SampleSurvey::lookUp, this),
+                         std::ssize(sample), kPrecision);
+    if (!result || op == block.ops.back())
       return result;
     live[op->getResult(0)] = std::move(*result);
   }
-  return live.at(ops.back()->getResult(0));
+  llvm_unreachable("a block has ops");
 }
 
-void BlockSurvey::record(Operation *op, const Matrix &gradient) {
+void SampleSurvey::recordResult(Operation *op, const Matrix &gradient) {
   if (isHead(op))
     return;
-  auto get = [&](Finding finding) -> Matrix & {
-    return findings[getFindingName(op, finding)];
-  };
   Value result = op->getResult(0);
+  // A head's basis comes from inverses and differences of these sums, which
+  // need all of their bits.
   if (isa<LinearOp, RopeOp>(op))
-    addBlockGrams(gradient, getFisherWidth(op), get(Finding::Fisher));
-
+    findings[{op, Finding::Fisher}] =
+        getBlockGrams(gradient, getFisherWidth(op),
+                      getFedAttention(op) ? Precision::Float32 : kPrecision);
   auto attention = dyn_cast<AttentionOp>(*op->user_begin());
   if (attention && result != attention.getQuery())
-    addBlockGrams(
+    findings[{op, Finding::Scatter}] = getBlockGrams(
         weighHeads(live.at(result), gradient, attention.getHeadSize()),
-        attention.getHeadSize() + 1, get(Finding::Scatter));
-
-  if (llvm::any_of(op->getUsers(), llvm::IsaPred<LinearOp>)) {
-    ChannelMoments moments(live.at(result), gradient.columns());
-    Matrix rows(2, gradient.columns());
-    llvm::copy(moments.mean, rows.row(0).begin());
-    llvm::copy(moments.variance, rows.row(1).begin());
-    get(Finding::Moments).appendRows(rows);
-  }
+        attention.getHeadSize() + 1, Precision::Float32);
 }
 
-Matrix BlockSurvey::backward(Matrix gradient, Value input) {
+/// `sensitivities` has, for each token, the KL divergence that rounding the
+/// layers that read `value` adds, over the squared length of that input.
+void SampleSurvey::recordInput(Value value, Matrix sensitivities) {
+  // A gradient is one random draw. Taken at its face, a few tokens would count
+  // for most, and the fit would learn their chance features.
+  constexpr float kTrust = 0.75F;
+  Matrix weights = std::move(sensitivities);
+  // No weight is zero, so that an input that nothing feels still has a mean.
+  for (float &weight : weights.flat())
+    weight = std::pow(std::clamp(weight, 1e-20F, 1e20F), kTrust);
+
+  ChannelMoments moments(live.at(value), getNumChannels(value.getType()),
+                         weights);
+  Matrix rows(2, std::ssize(moments.mean));
+  llvm::copy(moments.mean, rows.row(0).begin());
+  llvm::copy(moments.variance, rows.row(1).begin());
+  findings[{value.getDefiningOp(), Finding::Moments}] = std::move(rows);
+  findings[{value.getDefiningOp(), Finding::TokenWeights}] = std::move(weights);
+}
+
+Matrix SampleSurvey::backward(Matrix gradient, bool isHeldOut) {
+  if (isHeldOut)
+    findings[{block.ops.back(), Finding::HeldOutGradients}] =
+        sumSquares(gradient);
+
   DenseMap<Value, Matrix> gradients;
-  gradients[ops.back()->getResult(0)] = std::move(gradient);
-  auto add = [&](Value value, Matrix part) {
-    for (auto [sum, earlier] : llvm::zip(part.flat(), gradients[value].flat()))
-      sum += earlier;
-    gradients[value] = std::move(part);
-  };
-  for (Operation *op : llvm::reverse(ops)) {
+  DenseMap<Value, Matrix> sensitivities;
+  gradients[block.ops.back()->getResult(0)] = std::move(gradient);
+  for (Operation *op : llvm::reverse(block.ops)) {
     Matrix own = std::move(gradients[op->getResult(0)]);
     if (own.empty())
       continue;
-    record(op, own);
+    if (!isHeldOut)
+      recordResult(op, own);
+    if (auto linear = dyn_cast<LinearOp>(op); linear && !isHeldOut)
+      accumulate(sensitivities[linear.getInput()],
+                 sumSquares(own, block.rowSizes.at(op)));
     backpropagate(
-        op, [&](Value value) -> const Matrix & { return live.at(value); }, own,
-        add);
+        op, std::bind_front(&SampleSurvey::lookUp, this), own,
+        [&](Value value, Matrix part) {
+          accumulate(gradients[value], std::move(part));
+        },
+        kPrecision);
   }
+  for (auto &[value, tokens] : sensitivities)
+    recordInput(value, std::move(tokens));
   return input ? std::move(gradients[input]) : Matrix();
+}
+
+/// Adds the findings of the next sample to those of the samples before it.
+static void merge(Findings &all, Findings next) {
+  for (auto &[key, rows] : next) {
+    if (key.second == Finding::Fisher || key.second == Finding::Scatter)
+      accumulate(all[key], std::move(rows));
+    else
+      all[key].appendRows(rows);
+  }
+}
+
+/// Halves the disk that the input of every block takes.
+static LazyTensor storeAsBFloat16(Matrix rows) {
+  llvm::transform(rows.flat(), rows.flat().begin(), roundToBFloat16);
+  LazyTensor tensor = LazyTensor::of(std::move(rows));
+  tensor.dtype = "BF16";
+  return tensor;
 }
 
 static std::string getSampleName(StringRef kind, size_t block, size_t sample) {
   return llvm::formatv("survey.{0}.{1}.{2}", kind, block, sample);
 }
 
+namespace {
+/// One block, forward alone or forward and backward, for all samples.
+struct SurveyStep {
+  /// What a sample passes to the next step: the block's result, or the gradient
+  /// of its input.
+  Expected<Matrix> run(size_t sample, Findings &findings) const;
+
+  const LoadedBlock &block;
+  size_t index;
+  Value input;
+  bool goesBackward;
+  const Samples &samples;
+  const Journal &journal;
+};
+} // namespace
+
+Expected<Matrix> SurveyStep::run(size_t sample, Findings &findings) const {
+  size_t calibrated = samples.calibration.size();
+  bool isHeldOut = sample >= calibrated;
+  SampleSurvey survey(block, input);
+  Expected<Matrix> rows = survey.forward(
+      isHeldOut ? samples.heldOut[sample - calibrated]
+                : samples.calibration[sample],
+      input ? journal.results.at(getSampleName("input", index, sample))
+                  .loadFloats()
+            : Matrix());
+  if (!rows || !goesBackward)
+    return rows;
+
+  if (isHead(block.ops.back())) {
+    size_t first = sample * samples.calibration.front().size();
+    llvm::parallelFor(0, rows->rows(), [&](int64_t i) {
+      callWithWideVectors<drawLogitGradient>(rows->row(i), first + i);
+    });
+  } else {
+    *rows = journal.working.at(getSampleName("gradient", index + 1, sample))
+                .loadFloats();
+  }
+  Matrix gradient = survey.backward(std::move(*rows), isHeldOut);
+  findings = std::move(survey.findings);
+  return gradient;
+}
+
 Error rptq::survey(const Blocks &blocks, const TensorStore &weights,
-                   ArrayRef<Tokens> samples, Journal &journal,
+                   const Samples &samples, Journal &journal,
                    const ProgressFn &listener) {
   // The steps go forward through all blocks but the last, which leaves each
   // one's input in the journal, and then backward through all.
@@ -194,49 +326,50 @@ Error rptq::survey(const Blocks &blocks, const TensorStore &weights,
   auto getWork = [&](size_t step) { return step < turn ? 1.0 : 3.0; };
   Progress progress(listener, "surveying",
                     llvm::sum_of(llvm::map_range(llvm::seq(steps), getWork)));
+  size_t count = samples.calibration.size() + samples.heldOut.size();
 
   for (size_t step : llvm::seq(steps)) {
     if (step < finished) {
       progress.skip(getWork(step));
       continue;
     }
-    size_t block = step < turn ? step : 2 * turn - step;
-    Value input = block == 0 ? Value() : blocks[block - 1].back()->getResult(0);
-    BlockSurvey own(blocks[block], weights);
-    TensorStore results;
-    TensorStore working;
-    for (auto [index, sample] : llvm::enumerate(samples)) {
-      Expected<Matrix> rows = own.forward(
-          sample, input,
-          input ? journal.results.at(getSampleName("input", block, index))
-                      .loadFloats()
-                : Matrix());
-      if (!rows)
-        return rows.takeError();
-
-      if (step < turn) {
-        results[getSampleName("input", block + 1, index)] =
-            LazyTensor::of(std::move(*rows));
-      } else {
-        if (step == turn)
-          llvm::parallelFor(0, rows->rows(),
-                            [&, first = index * sample.size()](int64_t i) {
-                              drawLogitGradient(rows->row(i), first + i);
-                            });
-        else
-          *rows =
-              journal.working.at(getSampleName("gradient", block + 1, index))
-                  .loadFloats();
-        if (Matrix gradient = own.backward(std::move(*rows), input); input)
-          working[getSampleName("gradient", block, index)] =
-              LazyTensor::of(std::move(gradient));
-      }
-      if (Error error = progress.advance(getWork(step) /
-                                         static_cast<double>(samples.size())))
+    size_t index = step < turn ? step : 2 * turn - step;
+    Value input = index == 0 ? Value() : blocks[index - 1].back()->getResult(0);
+    LoadedBlock block(blocks[index], weights);
+    SurveyStep own = {block, index, input, step >= turn, samples, journal};
+    // The logits of one sample are large already.
+    size_t atOnce = step == turn ? 1 : countSamplesAtOnce(count);
+    std::vector<Matrix> passed(count);
+    Findings findings;
+    for (size_t first = 0; first < count; first += atOnce) {
+      size_t last = std::min(first + atOnce, count);
+      std::vector<Findings> parts(last - first);
+      if (Error error = workAtOnce(first, last, [&](size_t sample) {
+            return own.run(sample, parts[sample - first])
+                .moveInto(passed[sample]);
+          }))
+        return error;
+      for (Findings &part : parts)
+        merge(findings, std::move(part));
+      if (Error error = progress.advance(getWork(step) *
+                                         static_cast<double>(parts.size()) /
+                                         static_cast<double>(count)))
         return error;
     }
-    for (auto &[name, sums] : own.findings)
-      results[name] = LazyTensor::of(std::move(sums));
+
+    TensorStore results;
+    TensorStore working;
+    for (auto [sample, rows] : llvm::enumerate(passed)) {
+      if (!own.goesBackward)
+        results[getSampleName("input", index + 1, sample)] =
+            storeAsBFloat16(std::move(rows));
+      else if (input)
+        working[getSampleName("gradient", index, sample)] =
+            LazyTensor::of(std::move(rows));
+    }
+    for (auto &[key, sums] : findings)
+      results[getFindingName(key.first, key.second)] =
+          LazyTensor::of(std::move(sums));
     if (Error error =
             journal.commit(results, working, {{"surveyed", step + 1}}))
       return error;

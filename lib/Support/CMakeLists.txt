@@ -5,6 +5,7 @@ add_rptq_library(RPTQSupport
   MappedTensor.cpp
   Matrix.cpp
   Pickle.cpp
+  Recycling.cpp
   Resources.cpp
   Safetensors.cpp
   TensorStore.cpp

@@ -2,10 +2,9 @@
 
 #include "rptq/Workflow/QuantizeCheckpoint.h"
 
-#include "SelfCalibration.h"
-#include "rptq/Import/Import.h"
+#include "ModelCheck.h"
+#include "Sampling.h"
 #include "rptq/Quantize/Estimate.h"
-#include "rptq/Quantize/Journal.h"
 #include "rptq/Support/Resources.h"
 #include "llvm/Support/xxhash.h"
 
@@ -15,13 +14,16 @@ using namespace mlir;
 using namespace mlir::rptq;
 
 static constexpr int64_t kMostSamples = 4096;
+static constexpr int64_t kFewestDefaultSamples = 4;
 
 /// All that the result depends on.
 static std::string getJobKey(const Path &checkpoint,
-                             const QuantizeOptions &options) {
-  Json key = {RPTQ_VERSION,     options.scheme,   options.recipe,
-              options.clusters, options.reorders, options.samples,
-              options.seed};
+                             const QuantizeOptions &options, int64_t samples) {
+  Json key = {RPTQ_VERSION,     options.scheme,
+              options.recipe,   options.clusters,
+              options.reorders, samples,
+              options.seed,     options.start.value_or(Tokens()),
+              options.prompts};
   for (const Tokens &text : options.texts)
     key.push_back(
         llvm::xxh3_64bits(StringRef(reinterpret_cast<const char *>(text.data()),
@@ -43,13 +45,34 @@ static std::string showBytes(double bytes) {
                      : llvm::formatv("{0:F1} GB", bytes / 1e9);
 }
 
-static Error checkResources(const Estimate &estimate, const Journal &journal,
-                            const QuantizeOptions &options) {
+static Estimate estimate(const Job &job, int64_t samples) {
+  return Estimate::get(job.signature, job.scheme, job.recipe, samples,
+                       /*writesSamples=*/job.options.texts.empty());
+}
+
+/// Activations are most of the memory, so a large model gets fewer samples.
+static int64_t countSamples(const Job &job) {
+  if (!job.recipe.calibrates)
+    return 0;
+  if (job.options.samples)
+    return *job.options.samples;
+  int64_t samples = job.recipe.samples;
+  while (samples > kFewestDefaultSamples &&
+         estimate(job, samples).memory >
+             static_cast<double>(getAvailableMemory()))
+    samples /= 2;
+  return samples;
+}
+
+static Error checkResources(const Job &job, int64_t samples,
+                            const Journal &journal) {
+  Estimate needed = estimate(job, samples);
   if (auto available = static_cast<double>(getAvailableMemory());
-      estimate.memory > available)
-    return makeError("quantizing needs about {0} of memory, but {1} is "
-                     "available; fewer --samples need less",
-                     showBytes(estimate.memory), showBytes(available));
+      needed.memory > available)
+    return makeError(
+        "quantizing needs about {0} of memory, but {1} is available{2}",
+        showBytes(needed.memory), showBytes(available),
+        job.options.samples ? "; fewer --samples need less" : "");
   // What the journal holds already is part of the estimate.
   std::error_code code;
   auto free = static_cast<double>(
@@ -57,83 +80,40 @@ static Error checkResources(const Estimate &estimate, const Journal &journal,
   for (const auto &entry : std::filesystem::directory_iterator(journal.folder))
     free +=
         entry.is_regular_file() ? static_cast<double>(entry.file_size()) : 0;
-  if (estimate.disk > free)
+  if (needed.disk > free)
     return makeError(
         "quantizing needs about {0} of disk in {1}, but {2} is free",
-        showBytes(estimate.disk), journal.folder.parent_path().string(),
+        showBytes(needed.disk), journal.folder.parent_path().string(),
         showBytes(free));
-  if (!options.notify)
-    return Error::success();
-  options.notify(
-      llvm::formatv(
-          "quantizing needs about {0} of memory, {1} of disk and {2:F0} min",
-          showBytes(estimate.memory), showBytes(estimate.disk),
-          std::ceil(estimate.seconds / 60))
-          .str()
-          .c_str());
+  job.notify(llvm::formatv(
+      "quantizing needs about {0} of memory, {1} of disk and {2:F0} min",
+      showBytes(needed.memory), showBytes(needed.disk),
+      std::ceil(needed.measureSeconds() / 60)));
+  if (job.recipe.calibrates && !job.options.samples &&
+      samples < job.recipe.samples)
+    job.notify(llvm::formatv("memory allows only {0} samples", samples));
   if (!journal.state.is_null())
-    options.notify(("resuming from " + journal.folder.string()).c_str());
+    job.notify("resuming from " + journal.folder.string());
   return Error::success();
 }
 
-/// Text that the model wrote is kept in the journal, a sample to a row.
-static Expected<std::vector<Tokens>>
-getOwnSamples(const Model &model, const ModelSignature &signature,
-              const QuantizeOptions &options, Journal &journal) {
-  constexpr const char *kName = "calibration";
-  std::vector<Tokens> samples(options.samples);
-  if (journal.results.contains(kName)) {
-    Matrix rows = journal.results.at(kName).loadFloats();
-    for (auto [index, sample] : llvm::enumerate(samples))
-      llvm::append_range(sample, rows.row(index));
-    return samples;
-  }
-
-  if (Error error = writeOwnSamples(model, signature, options, journal.folder)
-                        .moveInto(samples))
-    return error;
-  Matrix rows(options.samples, getSampleLength(signature));
-  for (auto [index, sample] : llvm::enumerate(samples))
-    llvm::copy(sample, rows.row(index).begin());
-  if (Error error = journal.commit({{kName, LazyTensor::of(std::move(rows))}},
-                                   {}, Json::object()))
-    return error;
-  return samples;
+static void report(const Job &job, const Provenance &provenance) {
+  for (const std::string &note : provenance.notes)
+    job.notify("note: " + note);
+  if (const std::optional<Check> &check = provenance.check)
+    job.notify(llvm::formatv(
+        "on {0:N} held-out tokens, KL is {1:F4} and top-1 agreement {2:P1}; "
+        "plain rounding gives {3:F4} and {4:P1}",
+        check->tokens, check->own.kl, check->own.top1, check->plain.kl,
+        check->plain.top1));
 }
-
-namespace {
-/// A float model, and what is to be made of it.
-struct Job {
-  static Expected<Job> get(const Path &checkpoint,
-                           const QuantizeOptions &options,
-                           MLIRContext *context) {
-    Job job;
-    if (Error error = Scheme::get(options.scheme).moveInto(job.scheme))
-      return error;
-    if (Error error =
-            Recipe::get(options.recipe, options.clusters, options.reorders)
-                .moveInto(job.recipe))
-      return error;
-    if (Error error = importCheckpoint(checkpoint, context).moveInto(job.model))
-      return error;
-    job.signature = *ModelSignature::get(*job.model.module);
-    if (Error error = job.scheme.check(job.signature))
-      return error;
-    return job;
-  }
-
-  Scheme scheme;
-  Recipe recipe;
-  Model model;
-  ModelSignature signature;
-};
-} // namespace
 
 Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
                                const QuantizeOptions &options) {
-  if (options.samples < 1 || options.samples > kMostSamples)
+  if (options.samples &&
+      (*options.samples < 1 || *options.samples > kMostSamples))
     return makeError("cannot calibrate on {0} samples; take from 1 to {1}",
-                     options.samples, kMostSamples);
+                     *options.samples, kMostSamples);
   if (Error error = Model::checkFolder(output))
     return error;
 
@@ -141,39 +121,37 @@ Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
   Expected<Job> job = Job::get(checkpoint, options, &context);
   if (!job)
     return job.takeError();
-  const auto &[scheme, recipe, model, signature] = *job;
-
-  std::vector<Tokens> samples;
-  if (Error error = options.texts.empty()
-                        ? checkWritesOwnSamples(signature)
-                        : drawSamples(signature, options.texts, options.samples,
-                                      options.seed)
-                              .moveInto(samples))
-    return error;
+  int64_t count = countSamples(*job);
+  Expected<Samples> samples = drawFromTexts(*job, count);
+  if (!samples)
+    return samples.takeError();
 
   std::unique_ptr<Journal> journal;
-  if (Error error = Journal::open(output, getJobKey(checkpoint, options))
-                        .moveInto(journal))
+  if (Error error =
+          Journal::open(output, getJobKey(checkpoint, job->options, count))
+              .moveInto(journal))
     return error;
-  int64_t tokens = options.samples * getSampleLength(signature);
-  if (Error error = checkResources(
-          Estimate::get(signature, scheme, recipe, tokens), *journal, options))
+  if (Error error = checkResources(*job, count, *journal))
     return error;
-  if (Error error = model.verify().takeError())
+  if (Error error = job->model.verify().takeError())
     return error;
 
-  if (options.texts.empty())
-    if (Error error = getOwnSamples(model, signature, options, *journal)
-                          .moveInto(samples))
-      return error;
+  if (Error error = writeMissingSamples(*job, count, *samples, *journal))
+    return error;
+  RecyclingScope recycling;
   Expected<Model> quantized =
-      quantize(model, scheme, recipe, samples, options.seed, options.progress,
-               journal.get());
+      quantize(job->model, job->scheme, job->recipe, *samples, options.seed,
+               options.progress, journal.get());
   if (!quantized)
     return quantized.takeError();
-  if (Error error = quantized->writeFolder(output, journal->folder))
+  Expected<Model> checked =
+      checkModel(*job, std::move(*quantized), samples->heldOut, *journal);
+  if (!checked)
+    return checked.takeError();
+  if (Error error = checked->writeFolder(output, journal->folder))
     return error;
   journal->finish();
+  report(*job, checked->provenance.value_or(Provenance()));
   return Error::success();
 }
 

@@ -91,6 +91,11 @@ class QuantizeOptions(ctypes.Structure):
         ("progress", Progress),
         ("notify", Notify),
         ("context", c_void_p),
+        ("start", POINTER(Text)),
+        ("prompts", POINTER(Text)),
+        ("prompt_count", c_int64),
+        ("source_name", c_char_p),
+        ("source_revision", c_char_p),
     )
 
 

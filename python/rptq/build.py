@@ -9,13 +9,15 @@ from typing import Any, Unpack
 from rptq import _native
 from rptq._native import Error
 from rptq.progress import run_with_progress
-from rptq.source import Hub, Kind, StrPath, resolve
-from rptq.text import encode, is_json_lines, join_records, read_records, read_text
-from rptq.tokenizer import load_tokenizer
+from rptq.seeds import encode_prompts, find_start
+from rptq.source import Hub, Kind, Source, StrPath, resolve
+from rptq.text import Tokens, encode, is_json_lines, join_records, read_records, read_text
+from rptq.tokenizer import has_tokenizer, load_tokenizer
 
 DEFAULT_SCHEME = "w4a8"
 DEFAULT_RECIPE = "best"
-DEFAULT_SAMPLES = 32
+# The most that any recipe takes unasked.
+_USUAL_SAMPLES = 32
 
 
 def _take_enough(items: Iterable[StrPath], samples: int) -> Iterator[StrPath]:
@@ -60,8 +62,13 @@ def make_options(
     return _native.QuantizeOptions(*method, **others)
 
 
+def _point_to(texts: list[Tokens]) -> Any:
+    """The array for C, which is valid as long as `texts` is."""
+    return (_native.Text * len(texts))(*(_native.Text(ids.ctypes.data, len(ids)) for ids in texts))
+
+
 def quantize(
-    model: StrPath,
+    model: StrPath | Source,
     output: StrPath,
     *,
     scheme: str = DEFAULT_SCHEME,
@@ -69,7 +76,7 @@ def quantize(
     clusters: str = "",
     reorder: str = "",
     calibration: StrPath | Iterable[StrPath] = (),
-    samples: int = DEFAULT_SAMPLES,
+    samples: int | None = None,
     seed: int = 0,
     progress: bool = False,
     **hub: Unpack[Hub],
@@ -77,17 +84,21 @@ def quantize(
     """Quantizes a checkpoint into the folder `output`.
 
     `calibration` is a file, or any iterable in which a `Path` is a file and a `str` is text.
-    With none, the model writes its own text. A run that is stopped resumes when called again.
+    With none, the model writes its own text. `samples` defaults to the recipe's number, or fewer
+    if memory is short. A run that is stopped resumes when called again.
     """
-    texts = _gather_texts(calibration, samples)
-    source = resolve(model, **hub)
+    if samples is not None and samples < 1:
+        raise Error(f"cannot calibrate on {samples} samples")
+    texts = _gather_texts(calibration, samples or _USUAL_SAMPLES)
+    source = model if isinstance(model, Source) else resolve(model, **hub)
     if source.kind is not Kind.CHECKPOINT:
         raise Error(f"{source.path} is not a float checkpoint, so it cannot be quantized")
-    tokens = []
-    if texts:
+    tokens, starts, prompts = [], [], []
+    if texts or has_tokenizer(source.path):
         tokenizer = load_tokenizer(source.path)
-        tokens = [encode(tokenizer, text) for text in texts]
-    spans = [_native.Text(ids.ctypes.data, len(ids)) for ids in tokens]
+        tokens = [encode(tokenizer, text, special=False) for text in texts]
+        starts = [find_start(tokenizer)]
+        prompts = encode_prompts(source.path, tokenizer)
 
     def notify(_context: None, line: bytes) -> None:
         if progress:
@@ -99,9 +110,14 @@ def quantize(
             recipe,
             clusters,
             reorder,
-            texts=(_native.Text * len(spans))(*spans),
-            text_count=len(spans),
-            samples=_native.fitting("the number of samples", samples, 63),
+            texts=_point_to(tokens),
+            text_count=len(tokens),
+            start=_point_to(starts) if starts else None,
+            prompts=_point_to(prompts),
+            prompt_count=len(prompts),
+            source_name=source.name.encode(),
+            source_revision=source.revision.encode(),
+            samples=_native.fitting("the number of samples", samples or 0, 63),
             seed=_native.fitting("the seed", seed, 64),
             progress=report,
             notify=_native.Notify(notify),

@@ -50,7 +50,7 @@ def ensure_compiled(
         path = _cached(
             path,
             ["quantize", chosen],
-            lambda entry: build.quantize(source.path, entry, scheme=chosen, progress=True),
+            lambda entry: build.quantize(source, entry, scheme=chosen, progress=True),
         )
     elif source.kind is not Kind.IR:
         manifest = read_manifest(path)

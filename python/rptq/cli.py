@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rptq import build, chat, tasks
+from rptq import chat, tasks
 from rptq._native import Error
 from rptq.commands import (
     Arguments,
@@ -74,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def method(add: Any) -> None:
         add("--scheme", help=schemes)
-        add("--recipe", help="best (the default), paper, peg, smoothquant or per-tensor")
+        add("--recipe", help="best (the default), rtn, paper, peg, smoothquant or per-tensor")
         add("--clusters", metavar="N,N,N,N,N", help="for paper and peg: those of R1 to R5")
         add("--reorder", metavar="SITES", help="for paper and peg: as in 1245, or none")
 
@@ -90,7 +90,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="UTF-8 text or JSON Lines; with none, the model writes its own",
     )
-    count(add, "--samples", 1, build.DEFAULT_SAMPLES, "calibration samples of 1,024 tokens")
+    samples = "default: 16 for best and 32 for the others, or what memory allows"
+    count(add, "--samples", 1, None, f"calibration samples of 1,024 tokens ({samples})")
     count(add, "--seed", 0, 0, "for samples and k-means")
 
     add = command(run_compile, "DIR", "compile a quantized model")

@@ -39,8 +39,6 @@ def run_quantize(args: Arguments) -> None:
         progress=True,
         revision=args.revision,
     )
-    for note in describe(args.output)["notes"]:
-        print(f"note: {note}", file=sys.stderr)
 
 
 def run_compile(args: Arguments) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from rptq._native import Error, runtime
-from rptq.model import Model, score
+from rptq.model import Logits, Model, score
 from rptq.text import Tokens, encode, join_records
 
 
@@ -27,6 +27,13 @@ def cut_windows(tokens: Tokens, length: int, count: int | None) -> list[Tokens]:
     count = count or whole
     starts = [i * (whole - 1) // max(count - 1, 1) * length for i in range(count)]
     return [tokens[start : start + length] for start in starts]
+
+
+def sum_divergence(reference: Logits, logits: Logits) -> float:
+    """KL(reference ‖ logits) in nats, summed over the rows."""
+    total = ctypes.c_double()
+    runtime().rptq_divergence(reference.ctypes.data, logits.ctypes.data, *logits.shape, total)
+    return total.value
 
 
 def evaluate(
@@ -54,7 +61,6 @@ def score_windows(
         raise Error(f"the models have {width} and {against.vocabulary_size} logits, so no KL")
 
     entropies, divergence, agreed = [], 0.0, 0
-    part = ctypes.c_double()
     for ids in chosen:
         logits = model.logits(ids)
         # The last position has no target, so its score is dropped.
@@ -63,10 +69,7 @@ def score_windows(
         entropies.append(-float(scores[:-1].mean()))
         if against is not None:
             reference = against.logits(ids)
-            runtime().rptq_divergence(
-                reference.ctypes.data, logits.ctypes.data, length, width, part
-            )
-            divergence += part.value
+            divergence += sum_divergence(reference, logits)
             agreed += int((score(reference, targets)[1] == likeliest).sum())
 
     perplexity = math.exp(statistics.fmean(entropies))

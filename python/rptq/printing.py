@@ -8,6 +8,9 @@ Report = dict[str, Any]
 def show(value: object) -> str:
     if isinstance(value, list):
         return " x ".join(map(show, value))
+    if isinstance(value, dict):
+        known = {key: each for key, each in value.items() if each is not None}
+        return ", ".join(f"{key.replace('_', ' ')} {show(each)}" for key, each in known.items())
     if isinstance(value, int) and value >= 100_000:
         return f"{value:,}"
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -12,21 +12,24 @@ def run_with_progress(work: Callable[[Any], None], *, show: bool) -> None:
     # This takes a while to import, and running a model does not need it.
     from tqdm import tqdm
 
-    bars: dict[bytes, tqdm[Any]] = {}
+    bar: tqdm[Any] | None = None
     going_on = True
 
     def report(_context: None, stage: bytes, done: float, seconds_left: float) -> bool:
-        if stage not in bars:
-            for earlier in bars.values():
-                earlier.close()
+        nonlocal bar
+        if not show:
+            return going_on
+        if bar is None or bar.desc != stage.decode():
+            if bar is not None:
+                bar.close()
             layout = "{desc}: {percentage:3.0f}% |{bar:30}| {elapsed}{postfix}"
-            bars[stage] = tqdm(
-                desc=stage.decode(), total=1000, bar_format=layout, mininterval=1, disable=not show
-            )
-        bar = bars[stage]
+            bar = tqdm(desc=stage.decode(), total=1000, bar_format=layout, mininterval=1)
         if seconds_left >= 0:
             bar.set_postfix_str(f"{tqdm.format_interval(seconds_left)} left", refresh=False)
         bar.update(round(1000 * done) - bar.n)
+        # A line that is printed next must not join the bar's.
+        if bar.n == bar.total:
+            bar.close()
         return going_on
 
     try:
@@ -36,5 +39,5 @@ def run_with_progress(work: Callable[[Any], None], *, show: bool) -> None:
             finally:
                 going_on = False
     finally:
-        for bar in bars.values():
+        if bar is not None:
             bar.close()

@@ -53,6 +53,8 @@ def _draw_errors(errors: list[dict[str, Any]]) -> str:
         block, layer = _split(entry["layer"])
         if block is not None:
             series[layer].append((block, 100 * entry["error"]))
+    if not series:
+        return ""
     return chart("Relative error", series, labels=("block", "percent"), joined=True)
 
 

@@ -16,6 +16,7 @@ StrPath = str | os.PathLike[str]
 # Data alone: a download can never be taken for a compiled model, which holds code.
 _HUB_FILES = [
     "config.json",
+    "adapter_config.json",
     "generation_config.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -55,6 +56,9 @@ class Kind(enum.Enum):
 class Source:
     path: Path
     kind: Kind
+    # Only a download has these: its name on the Hub, and its commit.
+    name: str = ""
+    revision: str = ""
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -78,7 +82,8 @@ def resolve(
         raise Error(f"{path} is not on the Hub, so it has no revision {hub['revision']}")
     if path.is_file():
         return Source(path, Kind.IR)
-    if (path / "config.json").exists():
+    # The importer refuses an adapter by name.
+    if (path / "config.json").exists() or (path / "adapter_config.json").exists():
         return Source(path, Kind.CHECKPOINT)
     if (path / "manifest.json").exists():
         return Source(path, Kind(read_manifest(path)["format"]))
@@ -86,7 +91,8 @@ def resolve(
         raise Error(f"{path} is not a model: it has neither config.json nor manifest.json")
     if not (download and isinstance(model, str) and re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model)):
         raise Error(f"{path} does not exist")
-    return Source(_download(model, config_only, hub), Kind.CHECKPOINT)
+    folder = _download(model, config_only, hub)
+    return Source(folder, Kind.CHECKPOINT, model, folder.name)
 
 
 def _download(name: str, config_only: bool, hub: Hub) -> Path:

@@ -68,9 +68,13 @@ def _from_vocabulary(folder: Path) -> Tokenizer:
     return Tokenizer.from_str(json.dumps(description))
 
 
+def has_tokenizer(folder: Path) -> bool:
+    return (folder / "tokenizer.json").is_file() or (folder / "vocab.json").is_file()
+
+
 def load_tokenizer(folder: Path) -> CompiledTokenizer:
     whole = folder / "tokenizer.json"
-    if not whole.is_file() and not (folder / "vocab.json").is_file():
+    if not has_tokenizer(folder):
         raise Error(f"{folder} has neither tokenizer.json nor vocab.json, and text needs one")
     try:
         return (

@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,14 +16,15 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "bench"))
 
 import rptq
 import shapes
+from checkpoints import Shape
 from support import ROOT, compile_for, tool, write_checkpoint
 from test_execution import BOUND, SHAPES, find_bound
 from test_execution import CASES as MODELS
 from test_products import CASES, build_case
 
 # The tiny one is for rehearsing with no GPU.
-TIMED = {"tiny": (128, 2, 2)} | {
-    f"opt-{size}": shapes.SHAPES[size] for size in ("1.3b", "13b", "66b")
+TIMED = {"tiny": Shape("opt", 128, 512, 2, blocks=2)} | {
+    name: shapes.SHAPES[name] for name in ("opt-1.3b", "opt-13b", "opt-66b")
 }
 
 
@@ -57,10 +60,15 @@ def add_timed(timed, target, scratch):
     for name, shape in TIMED.items():
         folder = timed / name
         folder.mkdir(parents=True)
-        config = shapes.make_config(*shape) | {"vocab_size": 256 if name == "tiny" else 50272}
-        (folder / "config.json").write_text(json.dumps(config))
+        (folder / "config.json").write_text(json.dumps(shape.make_config()))
         tool("rptq-quantize", folder / "config.json", "-o", scratch / "shapes.mlir")
         compile_for(scratch / "shapes.mlir", folder / "out", target, "--no-weights")
+
+
+def list_cxx_libraries(program):
+    """The machine with the GPU may have older ones than this was built against."""
+    linked = subprocess.run(["ldd", program], capture_output=True, text=True, check=True).stdout
+    return re.findall(r"=> (\S*/lib(?:stdc\+\+|gcc_s)\.so\S*)", linked)
 
 
 def main():
@@ -75,7 +83,8 @@ def main():
         add_cases(pack / "cases", args.target, scratch)
         add_timed(pack / "timed", args.target, scratch)
         scripts = [Path(__file__).with_name(name) for name in ("check.py", "baseline.py")]
-        for file in [ROOT / "build/bin/rptq-run", ROOT / "build/lib/librptq-runtime.so", *scripts]:
+        runtime = [ROOT / "build/bin/rptq-run", ROOT / "build/lib/librptq-runtime.so"]
+        for file in [*runtime, *list_cxx_libraries(runtime[0]), *scripts]:
             shutil.copy(file, pack)
         shutil.move(shutil.make_archive(pack, "gztar", scratch, pack.name), args.output)
     print(f"{args.output}: {args.output.stat().st_size / 1e6:.1f} MB")

@@ -5,9 +5,6 @@ from pathlib import Path
 
 import pytest
 import rptq
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
-
 from support import copy_as_talker, write_checkpoint
 
 

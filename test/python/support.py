@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checkpoints import Shape, draw_parameters, save_checkpoint
 from rptq.source import read_manifest
-from safetensors.numpy import save_file
 
 ROOT = Path(__file__).resolve().parents[2]
 EMULATOR = ROOT / "build/emulator/libcuda.so.1"
@@ -128,47 +128,23 @@ def write_checkpoint(
     activation="relu",
     layers=2,
     seed=0,
-    edit=lambda tensors: None,
+    edit=lambda parameters: None,
 ):
     """A random OPT whose predictions are sharp, and whose channels differ in size."""
-    random = np.random.default_rng(seed)
-    hidden = heads * head_size
-    tensors = {
-        "embed_tokens.weight": random.normal(0, 2 / hidden**0.5, (vocabulary, hidden)),
-        "embed_positions.weight": random.normal(0, 1 / hidden**0.5, (context + 2, hidden)),
-    }
-    norms = ["final_layer_norm"]
-    for block in (f"layers.{index}." for index in range(layers)):
-        norms += [block + "self_attn_layer_norm", block + "final_layer_norm"]
-        shapes = {f"self_attn.{name}_proj": (hidden, hidden) for name in ("q", "k", "v", "out")}
-        for name, shape in (shapes | {"fc1": (ffn, hidden), "fc2": (hidden, ffn)}).items():
-            tensors[f"{block}{name}.weight"] = random.normal(0, shape[1] ** -0.5, shape)
-            tensors[f"{block}{name}.bias"] = random.normal(0, 0.2, shape[0])
-    for name in norms:
-        tensors[f"{name}.weight"] = random.lognormal(-0.1, 0.4, hidden)
-        tensors[f"{name}.bias"] = random.normal(0, 0.3, hidden)
-    edit(tensors)
+    shape = Shape("opt", heads * head_size, ffn, heads, 0, layers, vocabulary, context)
+    parameters = draw_parameters(shape, seed)
+    edit(parameters)
+    save_checkpoint(folder, shape, parameters, activation_function=activation)
+    write_tokenizer(folder)
+    return folder
 
-    folder.mkdir(exist_ok=True)
-    stored = {f"model.decoder.{name}": value.astype(np.float32) for name, value in tensors.items()}
-    save_file(stored, folder / "model.safetensors")
-    config = {
-        "model_type": "opt",
-        "vocab_size": vocabulary,
-        "hidden_size": hidden,
-        "ffn_dim": ffn,
-        "num_hidden_layers": layers,
-        "num_attention_heads": heads,
-        "max_position_embeddings": context,
-        "activation_function": activation,
-        "eos_token_id": vocabulary - 1,
-    }
-    (folder / "config.json").write_text(json.dumps(config))
-    # A token for each character of TEXT, which are fewer than the model's logits.
+
+def write_tokenizer(folder):
+    """A token for each character of TEXT, which are fewer than a model's logits."""
     model = {"type": "BPE", "vocab": {c: i for i, c in enumerate(ALPHABET)}, "merges": []}
     tokenizer = {"version": "1.0", "added_tokens": [], "model": model, "decoder": {"type": "Fuse"}}
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    return folder
+    return folder / "tokenizer.json"
 
 
 def copy_as_talker(compiled, folder):

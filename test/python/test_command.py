@@ -82,7 +82,7 @@ def test_generate_caches_until_the_checkpoint_changes(tmp_path):
 
     write_checkpoint(tmp_path)
     first, second = generate(), generate()
-    assert "writing calibration text" in first.stderr
+    assert "writing samples" in first.stderr
     assert (second.stdout, second.stderr) == (first.stdout, "")
     write_checkpoint(tmp_path, seed=1)
     assert generate().stdout != first.stdout

@@ -1,14 +1,21 @@
 """Offsets past 4 GiB, in sparse files that take no room, and a cache that grows with use."""
 
 import json
+import math
+import re
 import resource
 import shutil
 import struct
+import subprocess
+import sys
 import zipfile
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import rptq
+from shapes import SHAPES
 from support import compile_for, tool
 
 GAP = (1 << 32) + 12345
@@ -53,6 +60,32 @@ def test_a_huge_text_is_refused_unread(checkpoint, tmp_path):
         file.truncate(GAP)
     with pytest.raises(rptq.Error, match="is larger than 256 MiB"):
         rptq.quantize(checkpoint, tmp_path / "dir", calibration=tmp_path / "text")
+
+
+def test_chat_takes_a_model_of_billions_and_says_how_long(checkpoint, tmp_path):
+    shape = replace(SHAPES["llama2-7b"], hidden=2048, ffn=2048, heads=16, key_heads=0, blocks=120)
+    sizes = {"model.embed_tokens": (32000, 2048), "lm_head": (32000, 2048), "model.norm": (2048,)}
+    for block in (f"model.layers.{index}." for index in range(shape.blocks)):
+        layers = [f"self_attn.{x}" for x in "qkvo"] + ["mlp.gate", "mlp.up", "mlp.down"]
+        sizes |= {f"{block}{name}_proj": (2048, 2048) for name in layers}
+        sizes |= {f"{block}{name}_layernorm": (2048,) for name in ("input", "post_attention")}
+    header, end = {}, 0
+    for name, size in sizes.items():
+        offsets = [end, end := end + 2 * math.prod(size)]
+        header[f"{name}.weight"] = {"dtype": "F16", "shape": size, "data_offsets": offsets}
+    assert end / 2 > 3.5e9
+    text = json.dumps(header).encode()
+    with (tmp_path / "model.safetensors").open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.truncate(file.tell() + end)
+    (tmp_path / "config.json").write_text(json.dumps(shape.make_config()))
+    shutil.copy(checkpoint / "tokenizer.json", tmp_path)
+
+    command = [Path(sys.executable).with_name("rptq"), "chat", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        line = process.stderr.readline()
+        process.kill()
+    assert re.fullmatch(r"quantizing needs about .* and \d+ min\n", line)
 
 
 def write_config(folder, **config):

@@ -67,24 +67,28 @@ def test_weights_are_packed(width, tmp_path):
 @pytest.mark.parametrize("recipe", ["best", "paper"])
 def test_degenerate_model_and_text(recipe, tmp_path):
     def flatten(tensors):
-        tensors["layers.0.fc1.weight"][:] = 0
-        tensors["layers.0.fc1.bias"][:] = -1
-        tensors["layers.1.self_attn.v_proj.weight"][:16] = 0
-        tensors["layers.1.self_attn_layer_norm.weight"][:5] = 0
+        tensors["blocks.0.fc1.weight"][:] = 0
+        tensors["blocks.0.fc1.bias"][:] = -1
+        tensors["blocks.1.value.weight"][:16] = 0
+        tensors["blocks.1.attention_norm.weight"][:5] = 0
 
     source = write_checkpoint(tmp_path / "float", edit=flatten)
     (tmp_path / "text").write_text("e" * 400)
     options = {"recipe": recipe, "calibration": tmp_path / "text", "samples": 2}
     quantized = rptq.quantize(source, tmp_path / "dir", **options)
     notes = json.loads((quantized / "manifest.json").read_text())["quantization"]["notes"]
-    assert "blocks.0.fc2: the Hessian was singular, so weights were rounded to nearest" in notes
+    expected = {
+        "best": "calibration did harm",
+        "paper": "blocks.0.fc2: the Hessian was singular, so weights were rounded to nearest",
+    }
+    assert any(expected[recipe] in note for note in notes)
     logits = rptq.load(rptq.compile(quantized, tmp_path / "out")).logits(IDS)
     assert kl(rptq.load(quantized).logits(IDS), logits) < 0.002
 
 
 def test_overflowing_activation_is_named(tmp_path):
     def inflate(tensors):
-        tensors["layers.1.fc1.weight"][:] = 3e38
+        tensors["blocks.1.fc1.weight"][:] = 3e38
 
     source = write_checkpoint(tmp_path / "float", edit=inflate)
     (tmp_path / "text").write_text(TEXT)

@@ -14,6 +14,7 @@ import pytest
 import rptq
 from huggingface_hub import hf_hub_download
 from rptq import build, cli
+from rptq.describe import describe
 from rptq.source import resolve
 from rptq.text import read_records
 from rptq.tokenizer import load_tokenizer
@@ -25,9 +26,9 @@ DATA = Path(os.environ.get("RPTQ_DATA", ROOT.parent / "shared/data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="no evaluation data: set RPTQ_DATA")
 
 
-def quantize(folder, recipe, model=GPT2):
+def quantize(folder, recipe):
     calibration = [DATA / "wikitext-2-raw/wiki.valid.raw", DATA / "c4/c4_sample.txt"]
-    return rptq.quantize(model, folder, recipe=recipe, calibration=calibration)
+    return rptq.quantize(GPT2, folder, recipe=recipe, calibration=calibration, samples=32)
 
 
 def evaluate(model, against=None):
@@ -135,7 +136,7 @@ def first_run(tmp_path_factory):
     arguments = ["distilbert/distilgpt2", "Monday, Tuesday, Wednesday,", "--max-tokens", "1"]
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
         patch.setenv("RPTQ_CACHE", str(cache))
-        # The default 32 would take a minute more.
+        # The default would take a minute more.
         patch.setattr(build, "quantize", functools.partial(build.quantize, samples=4))
         arguments = cli._parser().parse_args(["generate", *arguments])
         arguments.run(arguments)
@@ -145,6 +146,7 @@ def first_run(tmp_path_factory):
 
 def test_from_a_hub_name_to_text(first_run):
     assert first_run[0] == "Monday, Tuesday, Wednesday, Thursday\n"
+    assert describe(first_run[1])["source"]["name"] == "distilbert/distilgpt2"
 
 
 def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(first_run, tmp_path):
@@ -162,11 +164,13 @@ def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(first_run, tmp_path):
 
 
 @needs_data
-def test_smollm2(tmp_path):
+def test_smollm2_by_default(tmp_path):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    compiled = rptq.compile(quantize(tmp_path / "dir", "best", name), tmp_path / "out")
+    compiled = rptq.compile(rptq.quantize(name, tmp_path / "dir"), tmp_path / "out")
+    assert describe(compiled)["source"] == {"name": name, "revision": resolve(name).path.name}
     assert sum(file.stat().st_size for file in compiled.iterdir()) <= 92e6
-    assert evaluate(rptq.load(compiled), rptq.load(name))["kl"] <= 0.060
+    # llama.cpp's IQ4_XS file, of the same size, has 0.087.
+    assert evaluate(rptq.load(compiled), rptq.load(name))["kl"] <= 0.080
     questions = "What is the capital of France?\nWhat is the capital of Italy?\n"
     answers = tool("rptq", "chat", compiled, "--max-tokens", 40, input=questions).stdout
     assert re.search("Paris.*Rome", answers, re.DOTALL)

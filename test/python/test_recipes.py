@@ -32,9 +32,9 @@ def outliers(tmp_path_factory):
 
     def add_outliers(tensors):
         random = np.random.default_rng(0)
-        for block in ("layers.0.", "layers.1."):
-            readers = {"self_attn_layer_norm": [f"self_attn.{x}_proj" for x in "qkv"]}
-            for norm, layers in (readers | {"final_layer_norm": ["fc1"]}).items():
+        for block in ("blocks.0.", "blocks.1."):
+            readers = {"attention_norm": ["query", "key", "value"]}
+            for norm, layers in (readers | {"ffn_norm": ["fc1"]}).items():
                 scales = np.where(random.random(128) < 0.1, 40, 1)
                 tensors[f"{block}{norm}.weight"] *= scales
                 tensors[f"{block}{norm}.bias"] *= scales
@@ -52,6 +52,7 @@ def outliers(tmp_path_factory):
 def test_balancing_keeps_what_a_model_computes(tiny, layout, recipe, tmp_path):
     scheme = ["--scheme", "w16a16,head:weights=16"]
     assert error(tiny / layout, tmp_path, "--recipe", recipe, *scheme) < 1e-4
+    assert not any("did harm" in note for note in report("inspect", tmp_path / "dir")["notes"])
 
 
 def test_clusters_and_reorders_beat_the_baselines(outliers, tmp_path):
@@ -108,7 +109,7 @@ def test_widths_by_kind_and_layer(checkpoint, tmp_path):
 
 def test_bits_go_where_they_are_felt(tmp_path):
     def mute_the_first_ffn(tensors):
-        tensors["layers.0.fc2.weight"] /= 100
+        tensors["blocks.0.fc2.weight"] /= 100
 
     source = write_checkpoint(
         tmp_path / "float", heads=2, head_size=64, ffn=256, edit=mute_the_first_ffn
@@ -124,8 +125,8 @@ def test_bits_go_where_they_are_felt(tmp_path):
 
 def test_keys_trade_bits_between_blocks(tmp_path):
     def favour_the_second_attention(tensors):
-        tensors["layers.0.self_attn.out_proj.weight"] /= 100
-        tensors["layers.1.self_attn.q_proj.weight"] *= 4
+        tensors["blocks.0.output.weight"] /= 100
+        tensors["blocks.1.query.weight"] *= 4
 
     source = write_checkpoint(
         tmp_path / "float", heads=2, head_size=64, edit=favour_the_second_attention

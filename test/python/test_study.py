@@ -92,8 +92,8 @@ def test_report(checkpoint, tmp_path):
 
 def test_recorded_ranges_are_the_channels(tmp_path):
     def fix_the_norm(tensors):
-        tensors["layers.0.final_layer_norm.weight"][:] = 0
-        tensors["layers.0.final_layer_norm.bias"][:] = np.arange(32) // 8
+        tensors["blocks.0.ffn_norm.weight"][:] = 0
+        tensors["blocks.0.ffn_norm.bias"][:] = np.arange(32) // 8
 
     source = write_checkpoint(tmp_path / "float", edit=fix_the_norm)
     quantized = rptq.quantize(source, tmp_path / "dir", recipe="paper", samples=2)

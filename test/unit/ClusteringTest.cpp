@@ -50,11 +50,13 @@ TEST(Grid, CoversAnyRange) {
   }
 }
 
-TEST(Moments, LeaveOutTheFirstToken) {
+TEST(Moments, CountEachTokenByItsWeight) {
   Matrix sample(3, 1);
   llvm::copy(std::array{1000.0F, 1.0F, 5.0F}, sample.flat().begin());
-  ChannelMoments moments(sample, 1);
-  EXPECT_EQ(moments.mean[0], 3);
-  EXPECT_EQ(moments.variance[0], 4);
-  EXPECT_EQ(moments.fourth[0], 16);
+  Matrix weights(1, 3);
+  llvm::copy(std::array{0.0F, 3.0F, 1.0F}, weights.flat().begin());
+  ChannelMoments moments(sample, 1, weights);
+  EXPECT_EQ(moments.mean[0], 2);
+  EXPECT_EQ(moments.variance[0], 3);
+  EXPECT_EQ(moments.fourth[0], 21);
 }

@@ -57,6 +57,49 @@ struct GPTQTest : testing::Test {
 };
 } // namespace
 
+TEST_F(GPTQTest, BlocksOfAHessianAreRoundedEachByItself) {
+  // The blocks end inside clusters, and the last is narrower than the others.
+  constexpr int64_t kWidth = 30;
+  Matrix blocks = *Hessian(rows, kWidth).factorInverse(0.01F);
+  Matrix masked = hessian.get();
+  for (int64_t i = 0; i < kColumns; ++i)
+    for (int64_t j = 0; j < kColumns; ++j)
+      masked(i, j) *= i / kWidth == j / kWidth ? 1 : 0;
+  Matrix whole = *Hessian(std::move(masked)).factorInverse(0.01F);
+
+  Matrix expected = roundWeight(weight, type, whole, false).dequantize();
+  Matrix actual = roundWeight(weight, type, blocks, false).dequantize();
+  // A last bit may tip a code over, and with it the rest of its row.
+  EXPECT_LT(getError(actual, expected), 0.05 * getError(weight, expected));
+}
+
+TEST_F(GPTQTest, BlocksOfAHessianStillFitTowardTheTarget) {
+  const Matrix target = apply(draw(kRows, kColumns));
+  double before = getError(apply(weight), target);
+  fitWeight(weight, rows, Hessian(rows, 30),
+            WeightedRows(target, noFactors, false));
+  EXPECT_LT(getError(apply(weight), target), 0.6 * before);
+}
+
+TEST_F(GPTQTest, BFloat16ProductsAreNearExactOnes) {
+  // Several tiles, and ragged ones.
+  const Matrix a = draw(401, 77);
+  const Matrix b = draw(77, 790);
+  const Matrix flipped = b.transposed();
+  const Matrix start = draw(401, 790);
+  for (ConstBlock2D right : {view(b), view(flipped).transposed()}) {
+    Matrix exact = start;
+    Matrix rough = start;
+    multiply(view(a), right, view(exact), -2, 3);
+    multiply(view(a), right, view(rough), -2, 3, Precision::BFloat16);
+    EXPECT_LT(getError(rough, exact), 1e-4 * getError(exact, start));
+  }
+  Hessian rough(WeightedRows(b, noFactors, false), 0, Precision::BFloat16);
+  const Matrix exact = multiply(view(b).transposed(), view(b));
+  EXPECT_LT(getError(rough.get(), exact),
+            1e-4 * getError(exact, Matrix(790, 790)));
+}
+
 TEST_F(GPTQTest, FactorInvertsTheDampedHessian) {
   const Matrix factor = *hessian.factorInverse(0.1F);
   Matrix damped = multiply(view(input).transposed(), view(input));

@@ -7,7 +7,7 @@
 
 namespace mlir::rptq {
 
-/// Whether `path` is a folder with a `config.json`.
+/// Whether `path` is a folder with the config of a model or of an adapter.
 bool isCheckpoint(const Path &path);
 
 /// Imports a Hugging Face checkpoint folder. Weights are read when they are

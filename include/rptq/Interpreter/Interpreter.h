@@ -10,6 +10,7 @@
 #define RPTQ_INTERPRETER_INTERPRETER_H
 
 #include "rptq/Dialect/RPTQ/IR/RPTQOps.h"
+#include "rptq/Interpreter/MatrixProduct.h"
 #include "rptq/Model/Model.h"
 
 namespace mlir::rptq {
@@ -27,9 +28,12 @@ struct SequenceHistory {
 };
 
 /// Evaluates `op`, which is not a weight, on `rows` consecutive tokens of one
-/// sequence. `lookUp` gives its tensor operands.
+/// sequence. `lookUp` gives its tensor operands. `precision` is that of a
+/// linear layer's product. It makes no types or attributes, so threads may call
+/// it at once.
 Matrix evaluate(Operation *op, function_ref<const Matrix &(Value)> lookUp,
-                int64_t rows, SequenceHistory &history);
+                int64_t rows, SequenceHistory &history,
+                Precision precision = Precision::Float32);
 
 /// What `rptq.hadamard` does to a row. It is its own inverse.
 void applyHadamard(MutableArrayRef<float> row, size_t size);

@@ -12,6 +12,8 @@ template <typename T>
 struct BlockOf {
   BlockOf block(int64_t row, int64_t column, int64_t height,
                 int64_t width) const {
+    assert(row + height <= rows && column + width <= columns &&
+           "the block passes the edge of its matrix");
     return {&(*this)(row, column), height, width, stride, isTransposed};
   }
   BlockOf transposed() const {
@@ -41,16 +43,27 @@ inline ConstBlock2D view(const Matrix &m) {
   return {m.flat().data(), m.rows(), m.columns(), m.columns()};
 }
 
+enum class Precision : uint8_t {
+  Float32,
+  /// Operands may be rounded to bfloat16, which doubles the speed of a CPU that
+  /// has instructions for it. Sums stay in float32.
+  BFloat16,
+};
+
 /// `c = alpha * a * b + beta * c`, where `c` is not transposed. The result does
 /// not depend on the number of threads.
 void multiply(ConstBlock2D a, ConstBlock2D b, Block2D c, float alpha = 1,
-              float beta = 0);
+              float beta = 0, Precision precision = Precision::Float32);
 
-Matrix multiply(ConstBlock2D a, ConstBlock2D b);
+Matrix multiply(ConstBlock2D a, ConstBlock2D b,
+                Precision precision = Precision::Float32);
 
 /// Adds `transpose(x) * x` to `sum` on and above the diagonal, and to some
 /// elements below it.
-void addUpperGram(const Matrix &x, Matrix &sum);
+void addUpperGram(ConstBlock2D x, Block2D sum, Precision precision);
+
+/// Copies what lies above the diagonal to below it.
+void mirrorUpper(Block2D square);
 
 } // namespace mlir::rptq
 

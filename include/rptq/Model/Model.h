@@ -10,6 +10,29 @@
 
 namespace mlir::rptq {
 
+/// The checkpoint that a model was made from.
+struct Origin {
+  /// Its name on the Hub, or that of its folder.
+  std::string name;
+  /// Its commit on the Hub, or empty.
+  std::string revision;
+};
+
+/// How near a model's predictions are to the float model's.
+struct Fidelity {
+  /// KL(float || model) in nats, as a mean over tokens.
+  double kl = 0;
+  /// The share of tokens after which the two find the same one likeliest.
+  double top1 = 0;
+};
+
+/// A quantized model and plain rounding, on samples that no fit saw.
+struct Check {
+  Fidelity own;
+  Fidelity plain;
+  int64_t tokens = 0;
+};
+
 /// How a model was quantized, as its manifest records it.
 struct Provenance {
   std::string scheme;
@@ -17,7 +40,10 @@ struct Provenance {
   int64_t samples = 0;
   uint64_t seed = 0;
   /// What the quantizer had to do differently, in words.
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = {};
+  // Folders of the first release have neither of these.
+  std::optional<Origin> source = {};
+  std::optional<Check> check = {};
 };
 
 struct Model {

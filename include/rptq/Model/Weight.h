@@ -36,7 +36,8 @@ struct Weight {
 Error verifyWeights(Operation *root, const TensorStore &store,
                     const ProgressFn &listener = {});
 
-/// The tensors of `store` that the parameters in `root` are made of.
+/// The tensors of `store` that the parameters in `root` are made of, as far
+/// as it has them.
 TensorStore getUsedTensors(Operation *root, const TensorStore &store);
 
 } // namespace mlir::rptq

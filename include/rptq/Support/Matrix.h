@@ -4,6 +4,7 @@
 #define RPTQ_SUPPORT_MATRIX_H
 
 #include "mlir/Support/LLVM.h"
+#include "rptq/Support/Recycling.h"
 #include "llvm/ADT/ArrayRef.h"
 
 #include <vector>
@@ -21,12 +22,10 @@ public:
   int64_t columns() const { return numColumns; }
   bool empty() const { return elements.empty(); }
 
-  T &operator()(int64_t i, int64_t j) { return elements[i * numColumns + j]; }
-  T operator()(int64_t i, int64_t j) const {
-    return elements[i * numColumns + j];
-  }
-  MutableArrayRef<T> flat() { return elements; }
-  ArrayRef<T> flat() const { return elements; }
+  T &operator()(int64_t i, int64_t j) { return elements[getIndex(i, j)]; }
+  T operator()(int64_t i, int64_t j) const { return elements[getIndex(i, j)]; }
+  MutableArrayRef<T> flat() { return {elements.data(), elements.size()}; }
+  ArrayRef<T> flat() const { return {elements.data(), elements.size()}; }
   MutableArrayRef<T> row(int64_t i) {
     return flat().slice(i * numColumns, numColumns);
   }
@@ -81,9 +80,18 @@ public:
   }
 
 private:
+  int64_t getIndex(int64_t i, int64_t j) const {
+    // ASan misses a column past the end, which lies in the next row. In other
+    // builds the check would keep loops from being vectorized.
+    assert((!LLVM_ADDRESS_SANITIZER_BUILD ||
+            (i >= 0 && i < numRows && j >= 0 && j < numColumns)) &&
+           "the element is outside its matrix");
+    return i * numColumns + j;
+  }
+
   int64_t numRows = 0;
   int64_t numColumns = 0;
-  std::vector<T> elements;
+  std::vector<T, RecyclingAllocator<T>> elements;
 };
 
 using Matrix = MatrixOf<float>;

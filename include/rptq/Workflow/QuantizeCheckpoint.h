@@ -14,17 +14,26 @@ struct QuantizeOptions {
   /// As for `Recipe::get`.
   std::string clusters = {};
   std::string reorders = {};
-  /// With none, the model writes its own.
+  /// With none, the model writes its own. They do not include `start`.
   std::vector<Tokens> texts = {};
-  int64_t samples = 32;
+  /// What the tokenizer puts before every prompt. If that is not known, it is
+  /// taken to be the config's `bos_token_id`.
+  std::optional<Tokens> start = {};
+  /// What the model continues when it writes, each with its `start`. Neighbours
+  /// should differ in kind. With none, it continues random tokens.
+  std::vector<Tokens> prompts = {};
+  /// By default the recipe's, or fewer if memory is short.
+  std::optional<int64_t> samples = {};
   uint64_t seed = 0;
+  /// By default, it is named after its folder.
+  Origin source = {};
   ProgressFn progress = {};
-  /// Hears the estimate, and that a run is resumed.
+  /// Hears the estimate, that a run is resumed, the notes and the check.
   std::function<void(const char *line)> notify = {};
 };
 
-/// Imports, calibrates, quantizes and writes. Whatever can be checked is
-/// checked before the long work starts. A run that is stopped or killed
+/// Imports, calibrates, quantizes, checks the result and writes it. Bad input
+/// is refused before the long work starts. A run that is stopped or killed
 /// resumes, when it is started again, from its last finished block.
 Error quantizeCheckpoint(const Path &checkpoint, const Path &output,
                          const QuantizeOptions &options);

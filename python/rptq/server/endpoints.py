@@ -14,13 +14,13 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from rptq._native import Error
-from rptq.chat import Template
 from rptq.generation import Job, Piece
 from rptq.model import Model
 from rptq.server.choices import ChatChoice, Choice, Json, TextChoice
 from rptq.server.guards import describe_error, read_body
 from rptq.server.requests import ChatCompletion, Common, Completion, RequestError
 from rptq.server.scheduler import Scheduler, Ticket
+from rptq.template import Template
 
 Asked = TypeVar("Asked", bound=Common)
 # An answer with this many takes some 30 MB, and a second to write.
@@ -171,7 +171,9 @@ class Endpoints:
             raise RequestError(
                 400, "max_tokens and max_completion_tokens differ", param="max_tokens"
             )
-        template = self._template = self._template or Template(self._model)
+        template = self._template = self._template or Template(
+            self._model.path, self._model.tokenizer
+        )
         job = Job(
             template.prompt([message.flatten() for message in asked.messages]),
             end_tokens=template.end_tokens,

@@ -47,8 +47,8 @@ func.func @every_op(%cache: !rptq.cache) -> !x {
   %z = rptq.add %x, %g : (!x, !x) -> !x
   // CHECK: rptq.layer_norm rms %
   %m = rptq.layer_norm rms %z, %ones, %ones epsilon 0.25 : (!x, tensor<4xf32>, tensor<4xf32>) -> !x
-  // CHECK: rptq.rope %{{.*}}, %{{.*}}, %{{.*}} frequencies [1.000000e+00, 5.000000e-01] :
-  %t = rptq.rope %m, %positions, %ones frequencies [1.0, 0.5] : (!x, tensor<?xi32>, tensor<4xf32>) -> !x
+  // CHECK: rptq.rope %{{.*}}, %{{.*}}, %{{.*}} frequencies [1.000000e+00, 0.316227764] :
+  %t = rptq.rope %m, %positions, %ones frequencies [1.0, 0.316227766] : (!x, tensor<?xi32>, tensor<4xf32>) -> !x
   // CHECK: rptq.multiply %{{.*}}, %{{.*}} :
   %u = rptq.multiply %t, %x : (!x, !x) -> !x
   // CHECK: rptq.hadamard %{{.*}} order #order size 2 : tensor<?x4xf32, #order> -> tensor<?x4x!fitted, #order>

@@ -2,6 +2,7 @@
 
 #include "rptq/Dialect/RPTQ/IR/RPTQOps.h"
 
+#include "ExactFloats.h"
 #include "mlir/IR/OpImplementation.h"
 
 using namespace mlir;

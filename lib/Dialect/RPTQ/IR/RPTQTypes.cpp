@@ -2,6 +2,7 @@
 
 #include "rptq/Dialect/RPTQ/IR/RPTQTypes.h"
 
+#include "ExactFloats.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"

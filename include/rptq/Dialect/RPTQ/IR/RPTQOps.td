@@ -262,7 +262,8 @@ def RPTQ_RopeOp
   );
   let results = (outs RPTQ_Rows:$result);
   let assemblyFormat = [{
-    $input `,` $positions (`,` $bias^)? `frequencies` $frequencies attr-dict
+    $input `,` $positions (`,` $bias^)? `frequencies`
+    custom<ExactFloats>($frequencies) attr-dict
     `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;

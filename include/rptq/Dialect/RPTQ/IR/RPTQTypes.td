@@ -41,7 +41,8 @@ def RPTQ_QuantizedType : TypeDef<RPTQ_Dialect, "Quantized"> {
   );
   let assemblyFormat = [{
     `<` $bits `,` $scaling `,` `clusters` ` ` `[` $clusterSizes `]`
-    (`,` `scales` $scales^ `,` `zero_points` $zeroPoints)? `>`
+    (`,` `scales` custom<ExactFloats>($scales)^ `,`
+     `zero_points` $zeroPoints)? `>`
   }];
   let builders = [
     TypeBuilder<(ins "unsigned":$bits, "Scaling":$scaling,

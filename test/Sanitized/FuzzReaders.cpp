@@ -1,4 +1,4 @@
-//===- Readers.cpp - Fuzz whatever reads a model's files ------------------===//
+//===- FuzzReaders.cpp - Fuzz whatever reads a model's files --------------===//
 //
 // $RPTQ_FUZZ_FILE names a file of a valid checkpoint, quantized folder or
 // compiled folder. Each input takes that file's place, and the folder is read.
@@ -11,15 +11,8 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-// NOLINTBEGIN: the sanitizers name these.
-/// LLVM's allocators poison memory in code that is inlined here, and unpoison
-/// it in its libraries, which were built without that.
-extern "C" const char *__asan_default_options() {
-  return "allow_user_poisoning=0:detect_container_overflow=0";
-}
-
+// NOLINTNEXTLINE: libFuzzer names this.
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-  // NOLINTEND
   static const Path file = std::getenv("RPTQ_FUZZ_FILE");
   std::ofstream(file, std::ios::binary)
       .write(data, static_cast<std::streamsize>(size));
