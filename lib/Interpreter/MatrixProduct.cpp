@@ -100,8 +100,33 @@ static void forEachTile(Block2D c, bool upperOnly,
     llvm::parallelForEach(corners, useTile);
 }
 
+/// Rows that lie a multiple of 512 bytes apart compete for a few sets of the
+/// cache. Returns `block`, or a copy of it in `storage` whose rows do not.
+static ConstBlock2D avoidCacheConflicts(ConstBlock2D block, Matrix &storage) {
+  constexpr int64_t kConflictingStride = 512 / sizeof(float);
+  constexpr int64_t kCacheLine = 64 / sizeof(float);
+  if (block.stride % kConflictingStride != 0)
+    return block;
+  ConstBlock2D stored = block.isTransposed ? block.transposed() : block;
+  storage = Matrix(stored.rows,
+                   llvm::alignTo(stored.columns, 2 * kCacheLine) + kCacheLine);
+  llvm::parallelFor(0, stored.rows, [&](int64_t i) {
+    std::copy_n(&stored(i, 0), stored.columns, storage.row(i).begin());
+  });
+  block.data = storage.flat().data();
+  block.stride = storage.columns();
+  return block;
+}
+
 static void multiplyInFloat32(ConstBlock2D a, ConstBlock2D b, Block2D c,
                               float alpha, float beta, bool upperOnly) {
+  // oneDNN then reads both operands down their columns, where conflicts halve
+  // its speed.
+  std::array<Matrix, 2> copies;
+  if (a.isTransposed && !b.isTransposed) {
+    a = avoidCacheConflicts(a, copies[0]);
+    b = avoidCacheConflicts(b, copies[1]);
+  }
   forEachTile(c, upperOnly, [&](Block2D tile, int64_t i, int64_t j) {
     if (dnnl::sgemm(a.isTransposed ? 'T' : 'N', b.isTransposed ? 'T' : 'N',
                     tile.rows, tile.columns, a.columns, alpha, &a(i, 0),

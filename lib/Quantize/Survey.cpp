@@ -132,7 +132,12 @@ public:
   SampleSurvey(const LoadedBlock &block, Value input)
       : block(block), input(input) {}
 
-  Expected<Matrix> forward(const Tokens &sample, Matrix rows);
+  /// Evaluates `ops`, which are the first of the block's.
+  Error forward(ArrayRef<Operation *> ops, const Tokens &sample, Matrix rows);
+  /// Follows `forward` through the whole block.
+  Matrix takeResult() {
+    return std::move(live[block.ops.back()->getResult(0)]);
+  }
   /// Follows `forward`, and returns the gradient of the input.
   Matrix backward(Matrix gradient, bool isHeldOut);
 
@@ -164,23 +169,23 @@ LoadedBlock::LoadedBlock(ArrayRef<Operation *> block, const TensorStore &store)
   }
 }
 
-Expected<Matrix> SampleSurvey::forward(const Tokens &sample, Matrix rows) {
+Error SampleSurvey::forward(ArrayRef<Operation *> ops, const Tokens &sample,
+                            Matrix rows) {
   Block *body = block.ops.front()->getBlock();
   live[body->getArgument(0)] = toIndexColumn(sample);
   if (input)
     live[input] = std::move(rows);
   // The positions are all that later blocks take from the first.
   for (Operation *op : llvm::concat<Operation *const>(
-           llvm::to_vector_of<Operation *>(body->getOps<PositionsOp>()),
-           block.ops)) {
+           llvm::to_vector_of<Operation *>(body->getOps<PositionsOp>()), ops)) {
     Expected<Matrix> result =
         evaluateOnSample(op, std::bind_front(&SampleSurvey::lookUp, this),
                          std::ssize(sample), kPrecision);
-    if (!result || op == block.ops.back())
-      return result;
+    if (!result)
+      return result.takeError();
     live[op->getResult(0)] = std::move(*result);
   }
-  llvm_unreachable("a block has ops");
+  return Error::success();
 }
 
 void SampleSurvey::recordResult(Operation *op, const Matrix &gradient) {
@@ -290,26 +295,34 @@ struct SurveyStep {
 Expected<Matrix> SurveyStep::run(size_t sample, Findings &findings) const {
   size_t calibrated = samples.calibration.size();
   bool isHeldOut = sample >= calibrated;
+  ArrayRef<Operation *> ops = block.ops;
+  // No gradient depends on the results of a block's last layer and add.
+  if (goesBackward && !isHead(ops.back()))
+    ops = ops.drop_back(2);
   SampleSurvey survey(block, input);
-  Expected<Matrix> rows = survey.forward(
-      isHeldOut ? samples.heldOut[sample - calibrated]
-                : samples.calibration[sample],
-      input ? journal.results.at(getSampleName("input", index, sample))
-                  .loadFloats()
-            : Matrix());
-  if (!rows || !goesBackward)
-    return rows;
+  if (Error error = survey.forward(
+          ops,
+          isHeldOut ? samples.heldOut[sample - calibrated]
+                    : samples.calibration[sample],
+          input ? journal.results.at(getSampleName("input", index, sample))
+                      .loadFloats()
+                : Matrix()))
+    return error;
+  if (!goesBackward)
+    return survey.takeResult();
 
+  Matrix rows;
   if (isHead(block.ops.back())) {
+    rows = survey.takeResult();
     size_t first = sample * samples.calibration.front().size();
-    llvm::parallelFor(0, rows->rows(), [&](int64_t i) {
-      callWithWideVectors<drawLogitGradient>(rows->row(i), first + i);
+    llvm::parallelFor(0, rows.rows(), [&](int64_t i) {
+      callWithWideVectors<drawLogitGradient>(rows.row(i), first + i);
     });
   } else {
-    *rows = journal.working.at(getSampleName("gradient", index + 1, sample))
-                .loadFloats();
+    rows = journal.working.at(getSampleName("gradient", index + 1, sample))
+               .loadFloats();
   }
-  Matrix gradient = survey.backward(std::move(*rows), isHeldOut);
+  Matrix gradient = survey.backward(std::move(rows), isHeldOut);
   findings = std::move(survey.findings);
   return gradient;
 }
