@@ -172,13 +172,18 @@ def test_code_calls_no_maths_library(case, tmp_path):
     assert set(called) <= {"memcpy", "memmove", "memset"}
 
 
-def test_fusing_changes_no_logit(case, tmp_path):
-    quantized, ids, expected = case
+def test_fusing_changes_no_logit(case, tmp_path, monkeypatch):
+    # oneDNN's AVX2 kernel sums a product's last few columns in another order than the rest.
+    monkeypatch.setenv("DNNL_MAX_CPU_ISA", "SSE41")
+    quantized, ids, _ = case
     (tmp_path / "model.weights.safetensors").symlink_to(quantized / "model.weights.safetensors")
     tool("rptq-opt", quantized / "model.mlir", "--rptq-fuse", "-o", tmp_path / "fused.mlir")
     assert "rptq.reorder" in (quantized / "model.mlir").read_text()
     assert "rptq.reorder" not in (tmp_path / "fused.mlir").read_text()
-    fused = rptq.load(tmp_path / "fused.mlir").logits(ids)
+    expected, fused = (
+        run_on_rows("rptq-interpret", model, ids, tmp_path)
+        for model in (quantized, tmp_path / "fused.mlir")
+    )
     # Where norms feed the residual stream, that is reordered, and they sum in another order.
     is_exact = "project_in" not in (quantized / "model.mlir").read_text()
     np.testing.assert_allclose(fused, expected, rtol=0, atol=0 if is_exact else 1e-4)

@@ -63,7 +63,7 @@ def test_eight_bits_stay_close(tiny, layout, tmp_path):
 @pytest.mark.parametrize("recipe", ["best", "paper"])
 @pytest.mark.parametrize("layout", ["opt-350m", "llama-biases", "mistral", "qwen2"])
 def test_every_reorder_fuses(tiny, layout, recipe, tmp_path):
-    ir = rptq.quantize(tiny / layout, tmp_path, recipe=recipe, samples=2) / "model.mlir"
+    ir = rptq.quantize(tiny / layout, tmp_path, recipe=recipe, samples=8) / "model.mlir"
     assert ir.read_text().count("rptq.reorder") >= (12 if recipe == "paper" else 6)
     fused = tool("rptq-opt", ir, "--rptq-fuse")
     assert fused.stderr == ""
@@ -90,9 +90,9 @@ def test_tied_table_under_other_names(tiny, names, tmp_path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda t: t.pop("layers.1.fc2.bias"), r"no tensor 'layers\.1\.fc2\.bias'"),
-        (lambda t: t.update({"layers.0.fc1.bias": np.ones(3)}), r"shape \[3\], but \[72\]"),
-        (lambda t: t["layers.1.fc1.weight"].put(5, np.nan), r"'blocks\.1\.fc1\.weight' holds NaN"),
+        (lambda t: t.pop("blocks.1.fc2.bias"), r"no tensor 'layers\.1\.fc2\.bias'"),
+        (lambda t: t.update({"blocks.0.fc1.bias": np.ones(3)}), r"shape \[3\], but \[72\]"),
+        (lambda t: t["blocks.1.fc1.weight"].put(5, np.nan), r"'blocks\.1\.fc1\.weight' holds NaN"),
     ],
 )
 def test_bad_tensor_is_named(edit, message, tmp_path):

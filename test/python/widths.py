@@ -18,13 +18,16 @@ def check_block(shape, folder, quantizer="rptq-quantize"):
     parameters = {name: each.astype(np.float16) for name, each in draw_parameters(shape).items()}
     source = save_checkpoint(folder / "float", shape, parameters)
     del parameters
-    tool(quantizer, source, "-o", folder / "dir", "--samples", 2)
+    random = np.random.default_rng(0)
+    # A random model's own text would repeat a few tokens.
+    np.savetxt(folder / "ids", random.integers(VOCABULARY, size=2 * CONTEXT), fmt="%d")
+    tool(quantizer, source, "-o", folder / "dir", "--calibration", folder / "ids", "--samples", 2)
     found = describe(folder / "dir")
     # Had the check undone a step, that step would go untested.
     assert found["notes"] == []
     assert found["check"]["kl"] < found["check"]["plain_kl"]
 
-    ids = np.random.default_rng(0).integers(VOCABULARY, size=CONTEXT)
+    ids = random.integers(VOCABULARY, size=CONTEXT)
     interpreted = rptq.load(folder / "dir").logits(ids)
     assert kl(rptq.load(source).logits(ids), interpreted) < 0.1
     assert kl(interpreted[1:], interpreted[:-1]) > 0.3, "any logits would pass"
