@@ -51,7 +51,8 @@ Expected<std::vector<Tokens>> rptq::drawSamples(const ModelSignature &model,
       if (round < pool.size() && std::ssize(samples) < count)
         samples.push_back(pool[round].vec());
   for (auto [index, sample] : llvm::enumerate(samples)) {
-    if (!startsMidText(index))
+    if (!startsMidText(index) &&
+        ArrayRef(sample).take_front(start.size()) != ArrayRef(start))
       sample.insert(sample.begin(), start.begin(), start.end());
     sample.resize(length);
   }

@@ -96,7 +96,7 @@ def quantize(
     tokens, starts, prompts = [], [], []
     if texts or has_tokenizer(source.path):
         tokenizer = load_tokenizer(source.path)
-        tokens = [encode(tokenizer, text, special=False) for text in texts]
+        tokens = [encode(tokenizer, text) for text in texts]
         starts = [find_start(tokenizer)]
         prompts = encode_prompts(source.path, tokenizer)
 

@@ -61,6 +61,13 @@ def test_samples_of_a_text_start_with_bos(family, tmp_path):
     assert_good(source, rptq.quantize(source, tmp_path / "dir", calibration=[TEXT]))
 
 
+def test_bos_counts_toward_the_length_of_a_text(tmp_path):
+    source = planted.write_planted(tmp_path / "float", "llama", planted.bos_sink)
+    text = TEXT[: 2 * planted.CONTEXT - 1]
+    quantized = rptq.quantize(source, tmp_path / "dir", calibration=[text], samples=2)
+    assert describe(quantized)["samples"] == 2
+
+
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_a_huge_norm_channel_keeps_8_bit_accuracy(family, tmp_path):
     source = planted.write_planted(tmp_path / "float", family, planted.huge_norm_channel)
