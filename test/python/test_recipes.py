@@ -21,9 +21,10 @@ def quantize(source, folder, *options):
     return folder / "dir"
 
 
-def error(source, folder, *options):
+def error(source, folder, *options, prompts=(IDS,)):
     compiled = rptq.compile(quantize(source, folder, *options), folder / "out")
-    return kl(rptq.load(source).logits(IDS), rptq.load(compiled).logits(IDS))
+    reference, model = rptq.load(source), rptq.load(compiled)
+    return np.mean([kl(reference.logits(ids), model.logits(ids)) for ids in prompts])
 
 
 @pytest.fixture(scope="module")
@@ -128,12 +129,18 @@ def test_keys_trade_bits_between_blocks(tmp_path):
     def favour_the_second_attention(tensors):
         tensors["blocks.0.output.weight"] /= 100
         tensors["blocks.1.query.weight"] *= 4
+        tensors["blocks.1.output.weight"] *= 3
 
     source = write_checkpoint(
         tmp_path / "float", heads=2, head_size=64, edit=favour_the_second_attention
     )
-    uniform = error(source, tmp_path, "--scheme", "w8a8,blocks.*:keys=3")
-    assert error(source, tmp_path, "--scheme", "w8a8,keys=3") < uniform / 2
+    # A few tokens have most of the keys' error, so one prompt would be a matter of chance.
+    prompts = np.random.default_rng(1).integers(63, size=(16, 140))
+    uniform, traded = (
+        error(source, tmp_path, "--scheme", f"w16a8,head:weights=16,{keys}=3", prompts=prompts)
+        for keys in ("blocks.*:keys", "keys")
+    )
+    assert traded < uniform / 2
     tensors = report("inspect", tmp_path / "out")["tensors"]
     assert [each["bits"] for each in tensors if each["kind"] == "cache"] == [2, 8, 4, 8]
 
