@@ -148,6 +148,18 @@ def all_kinds_of_kernel(wide, tmp_path_factory):
     return [wide, paper, *narrow, *(folder / f"{name}.mlir" for name in ("llama", "float", "175b"))]
 
 
+def find_narrow_stores_of_floats(ptx):
+    """ptxas converts such a float to an integer, where the emulator takes its low bits."""
+    found = []
+    for kernel in ptx.split(".entry ")[1:]:
+        floats = set(
+            re.findall(r"^\s(?!cvt\.\w+\.[su])[\w.]+\.f32\s+(%r\d+),", kernel, re.MULTILINE)
+        )
+        stored = re.findall(r"\sst\.\w+\.b(?:8|16)\s.*, (%r\d+);", kernel)
+        found += [(kernel.split("(")[0], register) for register in floats.intersection(stored)]
+    return found
+
+
 @pytest.mark.parametrize("target", GPUS)
 def test_every_kernel_assembles_without_spills(all_kinds_of_kernel, target, tmp_path):
     for model in all_kinds_of_kernel:
@@ -160,6 +172,7 @@ def test_every_kernel_assembles_without_spills(all_kinds_of_kernel, target, tmp_
         assert len(frames) == ptx.count(".entry ")
         assert {name: frame for name, frame in frames.items() if frame != clean} == {}, model
         assert not re.search("warning|out of bound| smem", log.stderr)
+        assert find_narrow_stores_of_floats(ptx) == [], model
 
 
 def test_kernels_use_the_intended_instructions(wide_on_gpu):

@@ -205,7 +205,7 @@ void HeadEmitter::weigh(const Page &page, const Expr &firstKey) {
         weights.store(slot, weight);
       } else {
         weight = fma(weight, getWeightSteps(), kRounder);
-        weights.store(slot, getRoundedByte(weight));
+        weights.store(slot, e.getRoundedByte(weight));
         weight = weight - kRounder;
       }
       tallies[1] = tallies[1] + weight;

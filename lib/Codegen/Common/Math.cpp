@@ -11,11 +11,6 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-Expr rptq::getRoundedByte(const Expr &x) {
-  Builder &b = x.getBuilder();
-  return x.bitcast(b.getI32Type()).to(b.getI8Type());
-}
-
 Expr rptq::exp2(const Expr &x) { return x.apply<math::Exp2Op>(); }
 Expr rptq::log2(const Expr &x) { return x.apply<math::Log2Op>(); }
 Expr rptq::sqrt(const Expr &x) { return x.apply<math::SqrtOp>(); }

@@ -197,7 +197,7 @@ void Rows::quantize(const Expr &row, const Expr &cluster,
                Expr channel = vector * layout.lanes;
                Expr steps = keepOwn(channel, compute(channel) * inverse, 0);
                Expr code = keepOwn(channel, round(steps), kRounder);
-               getCodes(row, cluster).store(channel, getRoundedByte(code));
+               getCodes(row, cluster).store(channel, e.getRoundedByte(code));
                // LLVM gathers the constants of this sum into one.
                Expr integer =
                    code.bitcast(e.i32) -

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "rptq/Codegen/Common/Math.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -56,6 +57,12 @@ Expr BlockEmitter::sumOfLanes(const Expr &value) {
 
 Expr BlockEmitter::maxOfLanes(const Expr &value) {
   return combineLanes(value.getElement(0), 0, max);
+}
+
+Expr BlockEmitter::getRoundedByte(const Expr &x) {
+  // Taking the float's low bits will not do. Where `st.b8` is given a register
+  // that a float instruction wrote, ptxas stores its value, not its bits.
+  return (x - kRounder).to(i32).to(i8);
 }
 
 void BlockEmitter::sharedLoop(const Interval &range, int64_t step,

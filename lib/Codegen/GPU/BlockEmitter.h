@@ -28,6 +28,7 @@ public:
 
   Expr sumOfLanes(const Expr &value) override;
   Expr maxOfLanes(const Expr &value) override;
+  Expr getRoundedByte(const Expr &x) override;
   void sharedLoop(const Interval &range, int64_t step,
                   function_ref<void(Expr)> body) override;
   Expr sharedSum(const Interval &range, int64_t step,

@@ -55,6 +55,9 @@ public:
   virtual Expr sumOfLanes(const Expr &value) { return sumOfElements(value); }
   virtual Expr maxOfLanes(const Expr &value) { return maxOfElements(value); }
 
+  /// The integer in a float that `kRounder` has been added to, as a byte.
+  virtual Expr getRoundedByte(const Expr &x) { return x.bitcast(i32).to(i8); }
+
   /// Gives each lane the value of the one whose number differs in the `bit`.
   virtual Expr exchangeLanes(const Expr &value, int64_t bit);
 

@@ -11,8 +11,6 @@ namespace mlir::rptq {
 /// Adding this rounds a float below 2^22 to an integer, with ties to even, and
 /// leaves that in its lowest bits.
 inline constexpr double kRounder = 0x1.8p23;
-/// The low byte of a float that `kRounder` has been added to.
-Expr getRoundedByte(const Expr &x);
 
 /// 2 to the power `x`, to three parts in a million. It is 0 from -150 down, and
 /// may be from -126; `x` may not exceed 127.
