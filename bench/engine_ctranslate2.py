@@ -10,7 +10,7 @@ from install import BENCH, cached, run, slug, torch_environment
 from subject import Subject
 from worker_timing import encode
 
-VERSION = "4.9.5"
+VERSION = "4.9.6"
 
 
 def prepare(subject: Subject, settings: Settings) -> list[Engine]:

@@ -6,18 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from engine import Engine, Load, Settings
-from install import BENCH, TORCH, cached, environment, run, slug
+from install import BENCH, cached, environment, run, slug
 from subject import Subject
 from worker_timing import encode
 
 VERSION = "2026.5.1"
-# The exporter's dependencies lag a release behind, so the runtime has its own environment.
-EXPORTER_PACKAGES = (
-    "optimum-intel==2.4.0",
-    "transformers==5.15.1",
-    "nncf==3.4.0",
-    "openvino==2026.4.1",
-)
+# The exporter holds its dependencies back, so the runtime has an environment of its own.
+EXPORTER_PACKAGES = ("optimum-intel==2.4.1",)
+# It needs torchvision, whose newest build on conda-forge is for this torch.
+TORCH = ("pytorch-cpu=2.13", "torchvision=0.28")
 
 
 def prepare(subject: Subject, settings: Settings) -> list[Engine]:

@@ -12,9 +12,6 @@ from pathlib import Path
 BENCH = Path(__file__).resolve().parent
 CACHE = BENCH.parent / "build" / "bench"
 
-# OpenVINO's exporter needs torch.jit.trace, which later releases of torch drop.
-TORCH = ("pytorch-cpu=2.13", "torchvision=0.28")
-
 
 class BenchError(Exception):
     """A failure to report without a traceback."""
@@ -83,4 +80,5 @@ def environment(name: str, pypi: Sequence[str], conda: Sequence[str] = ()) -> Pa
 
 def torch_environment(name: str, *pypi: str) -> Path:
     """An environment in which a converter can load a checkpoint."""
-    return environment(name, ["transformers==4.57.6", *pypi], TORCH)
+    # PyPI's torch is several gigabytes of CUDA.
+    return environment(name, ["transformers", *pypi], ["pytorch-cpu"])

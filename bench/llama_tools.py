@@ -34,7 +34,7 @@ class LlamaTools:
 
     @staticmethod
     def install() -> "LlamaTools":
-        python = torch_environment("llama.cpp/env", "accelerate", "gguf", "sentencepiece==0.2.1")
+        python = torch_environment("llama.cpp/env", "accelerate", "gguf", "sentencepiece")
         recipe = [VERSION, *PROGRAMS, *CMAKE_OPTIONS]
         return LlamaTools(python, cached("llama.cpp/tree", recipe, partial(_build_tree, python)))
 
