@@ -5,7 +5,8 @@ function(rptq_export component)
   while(ARGN)
     list(POP_FRONT ARGN target name)
     set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
-    install(TARGETS ${target} EXPORT ${component} DESTINATION lib INCLUDES DESTINATION include)
+    install(TARGETS ${target} EXPORT ${component} DESTINATION lib
+      FILE_SET HEADERS DESTINATION include)
   endwhile()
   install(EXPORT ${component} NAMESPACE RPTQ:: DESTINATION lib/cmake/rptq)
 endfunction()
@@ -14,24 +15,33 @@ write_basic_package_version_file(RPTQConfigVersion.cmake COMPATIBILITY SameMinor
 configure_file(cmake/RPTQConfig.cmake.in RPTQConfig.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/RPTQConfig.cmake ${PROJECT_BINARY_DIR}/RPTQConfigVersion.cmake
   DESTINATION lib/cmake/rptq)
-install(DIRECTORY include/rptq-c DESTINATION include)
 install(TARGETS rptq-run)
 rptq_export(Runtime rptq-runtime Runtime)
 if(NOT RPTQ_BUILD_COMPILER)
   return()
 endif()
 
-set(tools rptq-compile rptq-import rptq-interpret rptq-lsp-server rptq-opt rptq-quantize)
+get_target_property(tools rptq-compiler RPTQ_TOOLS)
 install(TARGETS ${tools})
 rptq_export(Compiler rptq-compiler Compiler)
 rptq_export(Dialect RPTQDialect Dialect RPTQTransforms Transforms)
-install(DIRECTORY include/rptq/Dialect ${PROJECT_BINARY_DIR}/include/rptq/Dialect
-  DESTINATION include/rptq)
 
 # A wheel also carries every library that is not part of any Linux system.
-install(TARGETS ${tools} rptq-run rptq-compiler rptq-runtime RUNTIME_DEPENDENCY_SET carried
-  RUNTIME DESTINATION bin COMPONENT wheel EXCLUDE_FROM_ALL
-  LIBRARY DESTINATION lib COMPONENT wheel EXCLUDE_FROM_ALL)
-install(RUNTIME_DEPENDENCY_SET carried
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|gcc_s|stdc[+][+]|z)[.]so"
-  LIBRARY DESTINATION lib COMPONENT wheel EXCLUDE_FROM_ALL)
+set(wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS ${tools} rptq-run rptq-compiler rptq-runtime
+  RUNTIME DESTINATION bin ${wheel} LIBRARY DESTINATION lib ${wheel})
+# A wheel has no links, so each takes the name that it is loaded by.
+foreach(name libdnnl.so.2 libgomp.so.1 libOpenCL.so.1 libzstd.so.1)
+  file(REAL_PATH /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/${name} file)
+  install(FILES ${file} DESTINATION lib RENAME ${name} ${wheel})
+endforeach()
+
+# The notices of all that is carried or linked in, and the licences that they cite.
+# That of libgomp1 is for all of GCC, libstdc++ included.
+foreach(package libdnnl2 libgomp1 libmlir-22-dev libzstd1 nlohmann-json3-dev ocl-icd-libopencl1)
+  file(REAL_PATH /usr/share/doc/${package}/copyright file)
+  install(FILES ${file} DESTINATION licenses RENAME ${package} ${wheel})
+endforeach()
+foreach(licence Apache-2.0 GPL-2 GPL-3 LGPL-3)
+  install(FILES /usr/share/common-licenses/${licence} DESTINATION licenses ${wheel})
+endforeach()

@@ -2,7 +2,7 @@
 
 #include "Runner.h"
 
-#include "rptq/Runtime/Engine.h"
+#include "rptq/Runtime/Errors.h"
 #include "rptq/Runtime/Handles.h"
 
 #include <getopt.h>
@@ -12,8 +12,10 @@
 #include <cstring>
 #include <fstream>
 #include <functional>
-#include <iostream>
 #include <optional>
+#include <print>
+#include <ranges>
+#include <sstream>
 
 using namespace rptq_runtime;
 
@@ -51,7 +53,7 @@ static T parseNumber(const std::string &word, const std::string &source) {
   T number = 0;
   std::istringstream stream(word);
   if (!(stream >> number) || !stream.eof())
-    fail(source, ": '", word, "' is not ",
+    fail("{}: '{}' is not {}", source, word,
          std::is_integral_v<T> ? "an integer" : "a number");
   return number;
 }
@@ -60,7 +62,7 @@ template <typename T>
 static std::vector<T> readNumbers(const std::string &path) {
   std::ifstream file(path);
   if (!file)
-    fail("cannot read ", path, ": ", std::strerror(errno));
+    fail("cannot read {}: {}", path, std::strerror(errno));
   std::vector<T> numbers;
   for (std::string word; file >> word;)
     numbers.push_back(parseNumber<T>(word, path));
@@ -111,7 +113,7 @@ static std::optional<Options> parseOptions(int argc, char **argv) {
   for (int found = 0;
        (found = getopt_long(argc, argv, "", table.data(), &index)) != -1;) {
     if (found != 0)
-      fail("bad option '", argv[optind - 1], "'; see --help");
+      fail("bad option '{}'; see --help", argv[optind - 1]);
     flags[index].set(std::string("--") + flags[index].name);
   }
   if (helps)
@@ -127,39 +129,39 @@ static void compare(const std::vector<float> &actual, int64_t width,
                     const Options &options) {
   std::vector<float> expected = readNumbers<float>(options.expected);
   if (expected.size() != actual.size())
-    fail(options.expected, " has ", expected.size(),
-         " numbers, but the output has ", actual.size());
+    fail("{} has {} numbers, but the output has {}", options.expected,
+         expected.size(), actual.size());
   float largest = 0;
   for (int64_t i = 0; i < std::ssize(actual); ++i) {
     float difference = std::abs(actual[i] - expected[i]);
     if (std::isnan(difference) || difference > options.tolerance)
-      fail("row ", i / width, ", column ", i % width, " is ", actual[i],
-           ", but ", expected[i], " was expected");
+      fail("row {}, column {} is {}, but {} was expected", i / width, i % width,
+           actual[i], expected[i]);
     largest = std::max(largest, difference);
   }
-  std::cout << actual.size() << " numbers agree; the largest difference is "
-            << largest << '\n';
+  std::println("{} numbers agree; the largest difference is {}", actual.size(),
+               largest);
 }
 
 static void generate(rptq_model *model, rptq_request request, int64_t count) {
-  auto sampler = openHandle<rptq_sampler>(rptq_sampler_open, 0.0F, 1.0F, 0);
-  check(sampler != nullptr);
+  auto sampler =
+      check(openHandle<rptq_sampler>(rptq_sampler_open, 0.0F, 1.0F, 0));
   std::vector<float> logits(rptq_model_shape(model).output_width);
   int32_t token = 0;
   request.wanted = 1;
   for (int64_t i = 0; i < count; ++i) {
-    check(rptq_forward(model, &request, 1, logits.data()) == 0);
-    check(rptq_sample(sampler.get(), logits.data(), std::ssize(logits),
-                      &token) == 0);
-    std::cout << token << (i + 1 < count ? ' ' : '\n') << std::flush;
+    check(rptq_forward(model, &request, 1, logits.data()));
+    check(
+        rptq_sample(sampler.get(), logits.data(), std::ssize(logits), &token));
+    std::print("{}{}", token, i + 1 < count ? ' ' : '\n');
+    std::fflush(stdout);
     request = {request.sequence, &token, 1, 1};
   }
 }
 
 static void run(rptq_model *model, const Options &options) {
   rptq_shape shape = rptq_model_shape(model);
-  auto sequence = openHandle<rptq_sequence>(rptq_sequence_open, model);
-  check(sequence != nullptr);
+  auto sequence = check(openHandle<rptq_sequence>(rptq_sequence_open, model));
 
   std::vector<int32_t> tokens;
   std::vector<float> floats;
@@ -173,8 +175,8 @@ static void run(rptq_model *model, const Options &options) {
       fail("--generate needs a model that takes tokens");
     floats = readNumbers<float>(options.input);
     if (floats.size() % shape.input_width != 0)
-      fail(options.input, " has ", floats.size(),
-           " numbers, which do not fill rows of ", shape.input_width);
+      fail("{} has {} numbers, which do not fill rows of {}", options.input,
+           floats.size(), shape.input_width);
     request.input = floats.data();
     request.rows = std::ssize(floats) / shape.input_width;
   }
@@ -192,7 +194,7 @@ static void run(rptq_model *model, const Options &options) {
     request.rows = request.wanted =
         options.step > 0 ? std::min(options.step, rows - done) : rows;
     check(rptq_forward(model, &request, 1,
-                       output.data() + done * shape.output_width) == 0);
+                       output.data() + done * shape.output_width));
     request.input =
         static_cast<const char *>(request.input) + request.rows * rowBytes;
     done += request.rows;
@@ -201,16 +203,15 @@ static void run(rptq_model *model, const Options &options) {
     compare(output, shape.output_width, options);
     return;
   }
-  std::cout.precision(std::numeric_limits<float>::max_digits10);
-  for (size_t i = 0; i < output.size(); ++i)
-    std::cout << output[i] << ((i + 1) % shape.output_width ? ' ' : '\n');
+  for (auto [i, value] : std::views::enumerate(output))
+    std::print("{}{}", value, (i + 1) % shape.output_width ? ' ' : '\n');
 }
 
 static void bench(const Options &options) {
   const char *report = nullptr;
   check(rptq_bench(options.model.c_str(), options.threads, &options.load,
-                   options.profiles, &report) == 0);
-  std::cout << report << '\n';
+                   options.profiles, &report));
+  std::println("{}", report);
 }
 
 int rptq_runtime::runMain(int argc, char **argv,
@@ -218,19 +219,18 @@ int rptq_runtime::runMain(int argc, char **argv,
   int status = guard([&] {
     std::optional<Options> options = parseOptions(argc, argv);
     if (!options) {
-      std::cout << "usage: " << argv[0] << kUsage;
+      std::print("usage: {}{}", argv[0], kUsage);
       return;
     }
     if (options->benches) {
       bench(*options);
       return;
     }
-    auto model =
-        openHandle<rptq_model>(open, options->model.c_str(), options->threads);
-    check(model != nullptr);
+    auto model = check(
+        openHandle<rptq_model>(open, options->model.c_str(), options->threads));
     run(model.get(), *options);
   });
   if (status != 0)
-    std::cerr << "error: " << rptq_last_error() << '\n';
+    std::println(stderr, "error: {}", rptq_last_error());
   return status;
 }

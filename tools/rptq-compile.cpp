@@ -6,7 +6,7 @@
 using namespace mlir::rptq;
 namespace cl = llvm::cl;
 
-int main(int argc, char **argv) {
+extern "C" int rptq_compile_main(int argc, char **argv) {
   cl::OptionCategory own("Options");
   cl::opt<std::string> input(cl::Positional, cl::Required,
                              cl::desc("<DIR or FILE.mlir>"), cl::cat(own));
@@ -52,4 +52,5 @@ int main(int argc, char **argv) {
       check(Model::read(input.getValue(), &context, weights.getValue()));
   check(compile(std::move(model), output.getValue(),
                 {target, form, !noWeights, dequantizes}));
+  return 0;
 }

@@ -6,7 +6,7 @@
 using namespace mlir::rptq;
 namespace cl = llvm::cl;
 
-int main(int argc, char **argv) {
+extern "C" int rptq_import_main(int argc, char **argv) {
   cl::OptionCategory own("Options");
   cl::opt<std::string> input(cl::Positional, cl::Required,
                              cl::desc("<checkpoint folder or config.json>"),
@@ -23,4 +23,5 @@ int main(int argc, char **argv) {
   if (output == "-")
     model.weights.clear();
   check(model.writeFile(output.getValue()));
+  return 0;
 }

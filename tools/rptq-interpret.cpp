@@ -3,7 +3,7 @@
 #include "Runner.h"
 #include "rptq-c/Compiler.h"
 
-int main(int argc, char **argv) {
+extern "C" int rptq_interpret_main(int argc, char **argv) {
   return rptq_runtime::runMain(
       argc, argv, [](const char *path, int32_t, rptq_model **model) {
         return rptq_interpreter_open(path, model);

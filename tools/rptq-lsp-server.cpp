@@ -3,7 +3,7 @@
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "rptq/Driver/Pipelines.h"
 
-int main(int argc, char **argv) {
+extern "C" int rptq_lsp_server_main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   mlir::rptq::registerDialects(registry);
   return failed(mlir::MlirLspServerMain(argc, argv, registry)) ? EXIT_FAILURE

@@ -3,7 +3,7 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "rptq/Driver/Pipelines.h"
 
-int main(int argc, char **argv) {
+extern "C" int rptq_opt_main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   mlir::rptq::registerDialects(registry);
   mlir::rptq::registerPasses();

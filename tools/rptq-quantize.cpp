@@ -33,7 +33,7 @@ static void clearProgress() {
     llvm::errs() << "\r\x1b[K";
 }
 
-int main(int argc, char **argv) {
+extern "C" int rptq_quantize_main(int argc, char **argv) {
   const QuantizeOptions defaults;
   cl::OptionCategory own("Options");
   cl::opt<std::string> input(
@@ -97,4 +97,5 @@ int main(int argc, char **argv) {
       quantizeCheckpoint(input.getValue(), output.getValue(), options);
   clearProgress();
   check(std::move(error));
+  return 0;
 }

@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { kMostIds = 1024, kNewTokens = 16 };
+constexpr int kMostIds = 1024;
+constexpr int kNewTokens = 16;
 
 static int printContinuation(rptq_batch *batch, const int32_t *ids, int count) {
   rptq_job job = {.prompt = ids,
@@ -14,8 +15,8 @@ static int printContinuation(rptq_batch *batch, const int32_t *ids, int count) {
                   .top_p = 1};
   if (rptq_batch_add(batch, &job))
     return 1;
-  for (;;) {
-    const rptq_event *events = NULL;
+  while (true) {
+    const rptq_event *events = nullptr;
     int64_t eventCount = 0;
     if (rptq_batch_run(batch, /*seconds=*/0, &events, &eventCount))
       return 1;
@@ -37,13 +38,13 @@ int main(int argc, char **argv) {
   }
   int32_t ids[kMostIds];
   for (int i = 0; i < count; ++i)
-    ids[i] = (int32_t)strtol(argv[i + 2], NULL, 10);
+    ids[i] = (int32_t)strtol(argv[i + 2], nullptr, 10);
 
-  rptq_model *model = NULL;
-  rptq_batch *batch = NULL;
-  int failed = rptq_model_open(argv[1], /*threads=*/0, &model) ||
-               rptq_batch_open(model, /*most_running=*/1, &batch) ||
-               printContinuation(batch, ids, count);
+  rptq_model *model = nullptr;
+  rptq_batch *batch = nullptr;
+  bool failed = rptq_model_open(argv[1], /*threads=*/0, &model) ||
+                rptq_batch_open(model, /*most_running=*/1, &batch) ||
+                printContinuation(batch, ids, count);
   if (failed) {
     fputs(rptq_last_error(), stderr);
     fputc('\n', stderr);

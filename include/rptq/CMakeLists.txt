@@ -34,6 +34,7 @@ rptq_tablegen(Codegen/CPU/Passes.td Passes.h.inc "-gen-pass-decls -name CPU")
 rptq_tablegen(Codegen/GPU/Passes.td Passes.h.inc "-gen-pass-decls -name GPU")
 
 add_public_tablegen_target(RPTQIncGen)
+set_target_properties(RPTQIncGen PROPERTIES RPTQ_OUTPUTS "${TABLEGEN_OUTPUT}")
 
 # The reference pages, which `./dev docs` copies to docs/reference.
 set(pages ${PROJECT_BINARY_DIR}/reference)

@@ -1,5 +1,6 @@
 add_library(rptq-compiler SHARED Compiler.cpp)
+target_sources(rptq-compiler PUBLIC FILE_SET HEADERS
+  BASE_DIRS ${PROJECT_SOURCE_DIR}/include FILES ${PROJECT_SOURCE_DIR}/include/rptq-c/Compiler.h)
 target_link_libraries(rptq-compiler PRIVATE RPTQWorkflow PUBLIC rptq-runtime)
 rptq_use_mlir(rptq-compiler)
-# Only the C API is exported.
-target_link_options(rptq-compiler PRIVATE LINKER:--exclude-libs,ALL)
+rptq_link_standalone(rptq-compiler)

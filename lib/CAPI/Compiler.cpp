@@ -15,7 +15,7 @@ using rptq_runtime::guard;
 
 static void check(Error error) {
   if (error)
-    rptq_runtime::fail(llvm::toString(std::move(error)));
+    rptq_runtime::fail("{}", llvm::toString(std::move(error)));
 }
 
 template <typename T>

@@ -3,4 +3,4 @@ add_rptq_library(RPTQDriver
   MachineCode.cpp
   Pipelines.cpp
   Toolchain.cpp
-  LINK RPTQCodegenCPU RPTQCodegenGPU RPTQTransforms lldCommon lldELF)
+  LINK RPTQCodegenCPU RPTQCodegenGPU RPTQTransforms)

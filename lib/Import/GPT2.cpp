@@ -7,7 +7,7 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-static DecoderConfig readConfig(ConfigReader &config) {
+static DecoderConfig readGPT2Config(ConfigReader &config) {
   config.require("add_cross_attention", false);
   DecoderConfig decoder;
   decoder.vocabularySize = config.getSize("vocab_size", 50257);
@@ -30,9 +30,9 @@ static DecoderConfig readConfig(ConfigReader &config) {
   return decoder;
 }
 
-static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
-                                          ParameterName name,
-                                          ArrayRef<int64_t> shape) {
+static Expected<LazyTensor> findGPT2Parameter(const Checkpoint &checkpoint,
+                                              ParameterName name,
+                                              ArrayRef<int64_t> shape) {
   if (name.layer == "positions")
     return checkpoint.find("wpe.weight", shape);
   if (name.layer == "final_norm")
@@ -69,5 +69,5 @@ static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
 Family rptq::getGPT2Family() {
   static constexpr StringLiteral kPrefixes[] = {"transformer."};
   static constexpr StringLiteral kNames[] = {"gpt2"};
-  return {kNames, kPrefixes, "wte.weight", readConfig, findParameter};
+  return {kNames, kPrefixes, "wte.weight", readGPT2Config, findGPT2Parameter};
 }

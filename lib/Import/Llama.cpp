@@ -95,7 +95,7 @@ static void refuseSlidingWindow(ConfigReader &config,
         window, decoder.contextLength));
 }
 
-static DecoderConfig readConfig(ConfigReader &config) {
+static DecoderConfig readLlamaConfig(ConfigReader &config) {
   Defaults defaults = llvm::StringSwitch<Defaults>(getKind(config))
                           .Case("mistral", {32000, 14336, 131072, 8})
                           .Case("qwen2", {151936, 22016, 32768, 32})
@@ -147,9 +147,9 @@ static bool hasBias(const ConfigReader &config, StringRef layer) {
   return config.get(isInFFN ? "mlp_bias" : "attention_bias", false);
 }
 
-static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
-                                          ParameterName name,
-                                          ArrayRef<int64_t> shape) {
+static Expected<LazyTensor> findLlamaParameter(const Checkpoint &checkpoint,
+                                               ParameterName name,
+                                               ArrayRef<int64_t> shape) {
   if (name.part == "bias" && !hasBias(checkpoint.config, name.layer))
     return getNeutralVector(name, shape);
   if (name.layer == "final_norm")
@@ -171,5 +171,6 @@ static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
 Family rptq::getLlamaFamily() {
   static constexpr StringLiteral kNames[] = {"llama", "mistral", "qwen2"};
   static constexpr StringLiteral kPrefixes[] = {"model."};
-  return {kNames, kPrefixes, "embed_tokens.weight", readConfig, findParameter};
+  return {kNames, kPrefixes, "embed_tokens.weight", readLlamaConfig,
+          findLlamaParameter};
 }

@@ -10,7 +10,7 @@ using namespace mlir::rptq;
 /// Position `p` is row `p + 2` of the stored table.
 static constexpr int64_t kPositionOffset = 2;
 
-static DecoderConfig readConfig(ConfigReader &config) {
+static DecoderConfig readOPTConfig(ConfigReader &config) {
   DecoderConfig decoder;
   decoder.vocabularySize = config.getSize("vocab_size", 50272);
   decoder.contextLength = config.getSize("max_position_embeddings", 2048);
@@ -31,9 +31,9 @@ static DecoderConfig readConfig(ConfigReader &config) {
   return decoder;
 }
 
-static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
-                                          ParameterName name,
-                                          ArrayRef<int64_t> shape) {
+static Expected<LazyTensor> findOPTParameter(const Checkpoint &checkpoint,
+                                             ParameterName name,
+                                             ArrayRef<int64_t> shape) {
   if (name.layer == "positions") {
     int64_t rows = shape[0];
     return deriveTensor(checkpoint.find("embed_positions.weight",
@@ -70,5 +70,6 @@ static Expected<LazyTensor> findParameter(const Checkpoint &checkpoint,
 Family rptq::getOPTFamily() {
   static constexpr StringLiteral kPrefixes[] = {"model.decoder.", "decoder."};
   static constexpr StringLiteral kNames[] = {"opt"};
-  return {kNames, kPrefixes, "embed_tokens.weight", readConfig, findParameter};
+  return {kNames, kPrefixes, "embed_tokens.weight", readOPTConfig,
+          findOPTParameter};
 }

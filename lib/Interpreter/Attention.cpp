@@ -12,7 +12,7 @@ using namespace mlir::rptq;
 /// Queries are taken in bands, so that keys past a band are never multiplied.
 static constexpr int64_t kQueryBand = 128;
 
-static void softmax(MutableArrayRef<float> scores) {
+RPTQ_WIDEST_VECTORS static void softmax(MutableArrayRef<float> scores) {
   float largest = getMaximum(scores);
   float sum = 0;
   // Below this, exp() is slow and the result is too small to matter.
@@ -26,8 +26,9 @@ static void softmax(MutableArrayRef<float> scores) {
     score /= sum;
 }
 
-static void roundProbabilities(MutableArrayRef<float> probabilities,
-                               ArrayRef<float> gains) {
+RPTQ_WIDEST_VECTORS static void
+roundProbabilities(MutableArrayRef<float> probabilities,
+                   ArrayRef<float> gains) {
   constexpr size_t kBlock = AttentionOp::kBlockSize;
   for (size_t first = 0; first < probabilities.size(); first += kBlock) {
     MutableArrayRef<float> block =
@@ -45,30 +46,31 @@ static void roundProbabilities(MutableArrayRef<float> probabilities,
 /// `g` of the op's description, up to a factor, which does not matter. In a
 /// dynamic or fitted cluster, the largest code is always used.
 static std::vector<float> getValueGains(QuantizedType type,
-                                        ConstBlock2D values) {
+                                        ConstMatrixView values) {
   if (type.isStatic())
-    return std::vector<float>(values.rows, 1);
-  std::vector<float> gains(values.rows);
-  for (int64_t i = 0; i < values.rows; ++i)
-    gains[i] = std::max(getMagnitude(ArrayRef(&values(i, 0), values.columns)),
+    return std::vector<float>(values.extent(0), 1);
+  std::vector<float> gains(values.extent(0));
+  for (int64_t i = 0; i < values.extent(0); ++i)
+    gains[i] = std::max(getMagnitude(ArrayRef(&values[i, 0], values.extent(1))),
                         QuantizedType::kMinRange);
   return gains;
 }
 
 /// Passes `use` the probabilities of each band of queries, with a column for
 /// each key that its last query sees.
-static void forEachBand(AttentionOp op, ConstBlock2D queries, ConstBlock2D keys,
+static void forEachBand(AttentionOp op, ConstMatrixView queries,
+                        ConstMatrixView keys,
                         function_ref<void(int64_t first, Matrix &)> use) {
-  int64_t size = queries.columns;
-  for (int64_t first = 0; first < queries.rows; first += kQueryBand) {
-    int64_t rows = std::min(kQueryBand, queries.rows - first);
-    int64_t position = keys.rows - queries.rows + first;
+  int64_t size = queries.extent(1);
+  for (int64_t first = 0; first < queries.extent(0); first += kQueryBand) {
+    int64_t rows = std::min(kQueryBand, queries.extent(0) - first);
+    int64_t position = keys.extent(0) - queries.extent(0) + first;
     Matrix scores(rows, position + rows);
-    multiply(queries.block(first, 0, rows, size),
-             keys.block(0, 0, scores.columns(), size).transposed(),
+    multiply(getBlock(queries, first, 0, rows, size),
+             transpose(getBlock(keys, 0, 0, scores.columns(), size)),
              view(scores), op.getScale().convertToFloat());
     for (int64_t i = 0; i < rows; ++i) {
-      callWithWideVectors<softmax>(scores.row(i).take_front(position + i + 1));
+      softmax(scores.row(i).take_front(position + i + 1));
       llvm::fill(scores.row(i).drop_front(position + i + 1), 0);
     }
     use(first, scores);
@@ -76,28 +78,29 @@ static void forEachBand(AttentionOp op, ConstBlock2D queries, ConstBlock2D keys,
 }
 
 static auto getHead(AttentionOp op, auto &rows, int64_t head) {
-  return view(rows).block(0, head * op.getHeadSize(), rows.rows(),
-                          op.getHeadSize());
+  return getBlock(view(rows), 0, head * op.getHeadSize(), rows.rows(),
+                  op.getHeadSize());
 }
 
 static auto getRows(auto block, int64_t first, int64_t count) {
-  return block.block(first, 0, count, block.columns);
+  return getBlock(block, first, 0, count, block.extent(1));
 }
 
 Matrix rptq::attend(AttentionOp op, const Matrix &queries,
                     const SequenceHistory::KeysAndValues &history) {
   Matrix result(queries.rows(), queries.columns());
   llvm::parallelFor(0, op.getHeads(), [&](int64_t head) {
-    ConstBlock2D keys = getHead(op, history.keys, head / op.getGroupSize());
-    ConstBlock2D values = getHead(op, history.values, head / op.getGroupSize());
+    ConstMatrixView keys = getHead(op, history.keys, head / op.getGroupSize());
+    ConstMatrixView values =
+        getHead(op, history.values, head / op.getGroupSize());
     std::vector<float> gains;
     if (getQuantization(op.getQuery().getType()))
       gains = getValueGains(getQuantization(op.getValue().getType()), values);
     forEachBand(op, getHead(op, queries, head), keys,
                 [&](int64_t first, Matrix &p) {
                   for (int64_t i = 0; i < p.rows() && !gains.empty(); ++i)
-                    callWithWideVectors<roundProbabilities>(
-                        p.row(i).drop_back(p.rows() - 1 - i), ArrayRef(gains));
+                    roundProbabilities(p.row(i).drop_back(p.rows() - 1 - i),
+                                       ArrayRef(gains));
                   multiply(view(p), getRows(values, 0, p.columns()),
                            getRows(getHead(op, result, head), first, p.rows()));
                 });
@@ -106,8 +109,9 @@ Matrix rptq::attend(AttentionOp op, const Matrix &queries,
 }
 
 /// Turns the gradient of softmax's result into that of its input.
-static void backpropagateSoftmax(ArrayRef<float> probabilities,
-                                 MutableArrayRef<float> gradient) {
+RPTQ_WIDEST_VECTORS static void
+backpropagateSoftmax(ArrayRef<float> probabilities,
+                     MutableArrayRef<float> gradient) {
   float mean = 0;
 #pragma omp simd reduction(+ : mean)
   for (size_t j = 0; j < gradient.size(); ++j)
@@ -130,21 +134,21 @@ std::array<Matrix, 3> rptq::backpropagateAttention(AttentionOp op,
   Matrix toValues(values.rows(), values.columns());
   float scale = op.getScale().convertToFloat();
   auto addHead = [&](int64_t head, int64_t shared) {
-    ConstBlock2D q = getHead(op, queries, head);
-    ConstBlock2D k = getHead(op, keys, shared);
+    ConstMatrixView q = getHead(op, queries, head);
+    ConstMatrixView k = getHead(op, keys, shared);
     forEachBand(op, q, k, [&](int64_t first, Matrix &p) {
       auto band = [&](auto block) { return getRows(block, first, p.rows()); };
       auto seen = [&](auto block) { return getRows(block, 0, p.columns()); };
-      ConstBlock2D g = band(getHead(op, gradient, head));
+      ConstMatrixView g = band(getHead(op, gradient, head));
       Matrix toScores =
-          multiply(g, seen(getHead(op, values, shared)).transposed());
+          multiply(g, transpose(seen(getHead(op, values, shared))));
       for (int64_t i = 0; i < p.rows(); ++i)
-        callWithWideVectors<backpropagateSoftmax>(p.row(i), toScores.row(i));
-      multiply(view(p).transposed(), g, seen(getHead(op, toValues, shared)), 1,
+        backpropagateSoftmax(p.row(i), toScores.row(i));
+      multiply(transpose(view(p)), g, seen(getHead(op, toValues, shared)), 1,
                1);
       multiply(view(toScores), seen(k), band(getHead(op, toQueries, head)),
                scale);
-      multiply(view(toScores).transposed(), band(q),
+      multiply(transpose(view(toScores)), band(q),
                seen(getHead(op, toKeys, shared)), scale, 1);
     });
   };

@@ -7,4 +7,3 @@ add_rptq_library(RPTQInterpreter
   Interpreter.cpp
   MatrixProduct.cpp
   LINK RPTQModel ${DNNL_LIBRARY} -l:libgomp.so.1)
-rptq_vectorize_math(RPTQInterpreter)

@@ -48,7 +48,7 @@ static void rotate(Row row, ArrayRef<float> frequencies, double position) {
   }
 }
 
-static void activateVectors(Activation kind, Row row) {
+RPTQ_WIDEST_VECTORS static void activateVectors(Activation kind, Row row) {
   switch (kind) {
   case Activation::Relu:
     for (float &x : row)
@@ -78,12 +78,12 @@ static void activateVectors(Activation kind, Row row) {
 static void activate(Activation kind, Row row) {
   constexpr size_t kWidestLoop = 64;
   size_t whole = llvm::alignDown(row.size(), kWidestLoop);
-  callWithWideVectors<activateVectors>(kind, row.take_front(whole));
+  activateVectors(kind, row.take_front(whole));
   if (whole == row.size())
     return;
   std::array<float, kWidestLoop> rest = {};
   llvm::copy(row.drop_front(whole), rest.begin());
-  callWithWideVectors<activateVectors>(kind, Row(rest));
+  activateVectors(kind, Row(rest));
   std::copy_n(rest.begin(), row.size() - whole, row.begin() + whole);
 }
 
@@ -213,7 +213,7 @@ struct Evaluator {
   Matrix operator()(LinearOp op) const {
     Matrix result =
         multiply(view(lookUp(op.getInput())),
-                 view(lookUp(op.getWeight())).transposed(), precision);
+                 transpose(view(lookUp(op.getWeight()))), precision);
     forEachRow(result, [&](Row row, int64_t i) {
       if (op.getBias())
         addTo(row, lookUp(op.getBias()).flat());
@@ -230,7 +230,7 @@ struct Evaluator {
   Matrix operator()(RopeOp op) const {
     Matrix result = lookUp(op.getInput());
     forEachRow(result, [&](Row row, int64_t i) {
-      rotate(row, op.getFrequencies(), lookUp(op.getPositions())(i, 0));
+      rotate(row, op.getFrequencies(), lookUp(op.getPositions())[i, 0]);
       if (op.getBias())
         addTo(row, lookUp(op.getBias()).flat());
     });

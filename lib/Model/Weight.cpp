@@ -32,9 +32,9 @@ static ByteMatrix packBits(const ByteMatrix &codes, unsigned bits) {
   for (int64_t i = 0; i < codes.rows(); ++i) {
     for (int64_t j = 0; j < codes.columns(); ++j) {
       int64_t bit = j * bits;
-      unsigned shifted = codes(i, j) << (bit % 8);
-      packed(i, bit / 8) |= shifted;
-      packed(i, (bit + bits - 1) / 8) |= shifted >> 8;
+      unsigned shifted = codes[i, j] << (bit % 8);
+      packed[i, bit / 8] |= shifted;
+      packed[i, (bit + bits - 1) / 8] |= shifted >> 8;
     }
   }
   return packed;
@@ -152,10 +152,10 @@ Matrix Weight::dequantize() && {
   SmallVector<int32_t> bounds = quantized.getClusterBounds();
   for (int64_t i = 0; i < result.rows(); ++i) {
     for (int64_t cluster = 0; cluster < scales.columns(); ++cluster) {
-      float scale = scales(i, cluster);
-      int zeroPoint = zeroPoints(i, cluster);
+      float scale = scales[i, cluster];
+      int zeroPoint = zeroPoints[i, cluster];
       for (int64_t j = bounds[cluster]; j < bounds[cluster + 1]; ++j)
-        result(i, j) = scale * static_cast<float>(codes(i, j) - zeroPoint);
+        result[i, j] = scale * static_cast<float>(codes[i, j] - zeroPoint);
     }
   }
   return result;

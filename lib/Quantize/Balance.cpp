@@ -44,7 +44,7 @@ struct Editor {
     Figures change(weight.rows());
     for (int64_t i = 0; i < weight.rows(); ++i)
       for (int64_t j = 0; j < weight.columns(); ++j)
-        change[i] += weight(i, j) * mean[j];
+        change[i] += weight[i, j] * mean[j];
     combine(op.getBias(), change, std::plus());
   }
 
@@ -263,7 +263,7 @@ static void widenToColumns(const Matrix &rows, Figures &ranges) {
   ranges.resize(rows.columns());
   for (int64_t i = 0; i < rows.rows(); ++i)
     for (int64_t j = 0; j < rows.columns(); ++j)
-      ranges[j] = std::max<double>(ranges[j], std::abs(rows(i, j)));
+      ranges[j] = std::max<double>(ranges[j], std::abs(rows[i, j]));
 }
 
 void rptq::smooth(LayerNormOp op, ArrayRef<Matrix> samples,

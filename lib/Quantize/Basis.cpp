@@ -23,7 +23,7 @@ namespace {
 /// A symmetric matrix as `transpose(vectors) * diagonal(values) * vectors`.
 struct Eigen {
   /// Of `matrix` scaled to a mean diagonal of 1, with `damping` added to that.
-  Eigen(ConstBlock2D matrix, double damping);
+  Eigen(ConstMatrixView matrix, double damping);
 
   /// The vectors, each times its value to `exponent`.
   Matrix scale(double exponent) const {
@@ -44,22 +44,22 @@ struct Eigen {
 
 /// By one-sided Jacobi rotations: once the rows of a positive definite matrix
 /// are made orthogonal, they are its vectors times their values.
-Eigen::Eigen(ConstBlock2D matrix, double damping)
-    : values(matrix.rows), vectors(matrix.rows, matrix.rows) {
-  int64_t size = matrix.rows;
+Eigen::Eigen(ConstMatrixView matrix, double damping)
+    : values(matrix.extent(0)), vectors(matrix.extent(0), matrix.extent(0)) {
+  int64_t size = matrix.extent(0);
   double mean = std::numeric_limits<float>::min();
   for (int64_t i = 0; i < size; ++i)
-    mean += std::abs(matrix(i, i)) / static_cast<double>(size);
+    mean += std::abs(matrix[i, i]) / static_cast<double>(size);
   for (int64_t i = 0; i < size; ++i)
     for (int64_t j = 0; j < size; ++j)
-      vectors(i, j) =
-          (matrix(i, j) + matrix(j, i)) / (2 * mean) + (i == j ? damping : 0);
+      vectors[i, j] =
+          (matrix[i, j] + matrix[j, i]) / (2 * mean) + (i == j ? damping : 0);
 
   auto dot = [&](int64_t a, int64_t b) {
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int64_t j = 0; j < size; ++j)
-      sum += vectors(a, j) * vectors(b, j);
+      sum += vectors[a, j] * vectors[b, j];
     return sum;
   };
   constexpr int kMostSweeps = 60;
@@ -76,9 +76,9 @@ Eigen::Eigen(ConstBlock2D matrix, double damping)
         std::complex turn = std::polar(
             1.0, -std::atan2(2 * product, squares[0] - squares[1]) / 2);
         for (int64_t j = 0; j < size; ++j)
-          std::tie(vectors(a, j), vectors(b, j)) = std::pair(
-              turn.real() * vectors(a, j) - turn.imag() * vectors(b, j),
-              turn.imag() * vectors(a, j) + turn.real() * vectors(b, j));
+          std::tie(vectors[a, j], vectors[b, j]) = std::pair(
+              turn.real() * vectors[a, j] - turn.imag() * vectors[b, j],
+              turn.imag() * vectors[a, j] + turn.real() * vectors[b, j]);
       }
     }
   }
@@ -96,15 +96,13 @@ static Matrix getMixer(int64_t size) {
   int64_t odd = size / power;
   Matrix mixer(size, size);
   for (int64_t i = 0; i < size; ++i) {
-    // Clang would call AVX2's cosine here, with SSE's calling convention.
-#pragma clang loop vectorize(disable)
     for (int64_t j = 0; j < size; ++j) {
       int64_t turns = (i / power) * (j / power);
       double angle = 2 * std::numbers::pi * static_cast<double>(turns) /
                      static_cast<double>(odd);
       double wave = std::cos(angle) + std::sin(angle);
       bool isNegated = llvm::popcount<uint64_t>(i & j & (power - 1)) % 2 != 0;
-      mixer(i, j) =
+      mixer[i, j] =
           static_cast<float>((isNegated ? -wave : wave) / std::sqrt(size));
     }
   }
@@ -123,9 +121,8 @@ Basis Basis::findBest(const DiagonalBlocks &spread,
     const Matrix felt =
         Eigen(getDiagonalBlock(fisher, run * size), kDamping).scale(0.5);
     // Once the vectors are whitened, only the Fisher information has a shape.
-    const Matrix root =
-        multiply(view(felt), view(sizes.scale(0.5)).transposed());
-    Eigen whitened(view(multiply(view(root).transposed(), view(root))),
+    const Matrix root = multiply(view(felt), transpose(view(sizes.scale(0.5))));
+    Eigen whitened(view(multiply(transpose(view(root)), view(root))),
                    /*damping=*/1e-5);
     for (auto [blocks, sign] :
          {std::pair(&basis.own, 1), std::pair(&basis.dual, -1)})
@@ -140,8 +137,8 @@ Basis Basis::getScaling(ArrayRef<double> scales, int64_t runSize) {
   Matrix zeros(std::ssize(scales), runSize);
   Basis basis = {zeros, zeros};
   for (int64_t i = 0; i < zeros.rows(); ++i) {
-    basis.own(i, i % runSize) = static_cast<float>(scales[i]);
-    basis.dual(i, i % runSize) = static_cast<float>(1 / scales[i]);
+    basis.own[i, i % runSize] = static_cast<float>(scales[i]);
+    basis.dual[i, i % runSize] = static_cast<float>(1 / scales[i]);
   }
   return basis;
 }
@@ -163,7 +160,7 @@ DiagonalBlocks Basis::convertFisher(DiagonalBlocks fisher) const {
   for (int64_t first = 0; first < own.rows(); first += own.columns()) {
     const Matrix half = multiply(getDiagonalBlock(dual, first),
                                  getDiagonalBlock(fisher, first));
-    multiply(view(half), getDiagonalBlock(dual, first).transposed(),
+    multiply(view(half), transpose(getDiagonalBlock(dual, first)),
              getDiagonalBlock(fisher, first));
   }
   return fisher;

@@ -24,4 +24,3 @@ add_rptq_library(RPTQQuantize
   Stream.cpp
   Survey.cpp
   LINK RPTQInterpreter)
-rptq_vectorize_math(RPTQQuantize)

@@ -21,7 +21,7 @@ inline int64_t getBlockWidth(int64_t size, int64_t widest) {
 /// The block that starts at row `first`.
 auto getDiagonalBlock(auto &blocks, int64_t first) {
   int64_t size = std::min(blocks.columns(), blocks.rows() - first);
-  return view(blocks).block(first, 0, size, size);
+  return getBlock(view(blocks), first, 0, size, size);
 }
 
 std::vector<double> getDiagonal(const DiagonalBlocks &blocks);

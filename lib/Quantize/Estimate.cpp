@@ -128,7 +128,7 @@ static double measureFlopsPerSecond(Precision precision) {
   // The first product also generates its code.
   for (int round = 0; round < 2; ++round) {
     auto start = std::chrono::steady_clock::now();
-    multiply(view(a), view(a).transposed(), view(product), 1, 0, precision);
+    multiply(view(a), transpose(view(a)), view(product), 1, 0, precision);
     took = std::chrono::steady_clock::now() - start;
   }
   return 8.0 * kSize * kSize * kSize / took.count();

@@ -15,10 +15,10 @@ Moments::Moments(Operation *op, const TensorStore &findings) {
   });
   for (int64_t j = 0; j < pairs.columns(); ++j) {
     for (int64_t i = 0; i < pairs.rows(); i += 2)
-      mean[j] += shares[i / 2] * pairs(i, j);
+      mean[j] += shares[i / 2] * pairs[i, j];
     for (int64_t i = 0; i < pairs.rows(); i += 2)
       variance[j] += shares[i / 2] *
-                     (pairs(i + 1, j) + std::pow(pairs(i, j) - mean[j], 2));
+                     (pairs[i + 1, j] + std::pow(pairs[i, j] - mean[j], 2));
   }
 }
 
@@ -30,7 +30,7 @@ void rptq::addColumnSizes(LinearOp op, const TensorStore &weights,
                      : getDiagonal(loadFinding(weights, op, Finding::Fisher));
   for (int64_t i = 0; i < weight.rows(); ++i)
     for (int64_t j = 0; j < weight.columns(); ++j)
-      sizes[j] += felt[i] * weight(i, j) * weight(i, j);
+      sizes[j] += felt[i] * weight[i, j] * weight[i, j];
 }
 
 HeadMoments::HeadMoments(Value value, const TensorStore &findings)
@@ -45,6 +45,6 @@ HeadMoments::HeadMoments(Value value, const TensorStore &findings)
     double share = sums.back() > 0 ? 1.0 / sums.back() : 0;
     mean[i] = share * row.back();
     for (int64_t j = 0; j < size; ++j)
-      spread(i, j) = static_cast<float>(share * (row[j] - mean[i] * sums[j]));
+      spread[i, j] = static_cast<float>(share * (row[j] - mean[i] * sums[j]));
   }
 }

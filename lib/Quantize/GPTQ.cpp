@@ -6,6 +6,7 @@
 #include "Hessian.h"
 #include "Statistics.h"
 #include "rptq/Interpreter/MatrixProduct.h"
+#include "rptq/Support/WideVectors.h"
 #include "llvm/Support/Parallel.h"
 
 using namespace mlir;
@@ -15,6 +16,14 @@ using namespace mlir::rptq;
 static constexpr int64_t kBandRows = 128;
 /// Errors go to the columns of a block one by one, and past it in one product.
 static constexpr int64_t kBlockColumns = 32;
+
+RPTQ_WIDEST_VECTORS static void subtractScaled(MutableArrayRef<float> from,
+                                               float factor,
+                                               ArrayRef<float> values) {
+#pragma omp simd
+  for (size_t i = 0; i < from.size(); ++i)
+    from[i] -= factor * values[i];
+}
 
 namespace {
 /// Rounds a band of rows. It holds them transposed, so that every inner loop
@@ -46,7 +55,7 @@ private:
   }
   /// How much an error in a column costs once others have made up for it.
   float getSensitivity(int64_t column) const {
-    return factor.empty() ? 1 : 1 / factor(column, column % factor.columns());
+    return factor.empty() ? 1 : 1 / factor[column, column % factor.columns()];
   }
   /// Where the columns end that make up for the error in `column`.
   int64_t getReach(int64_t column) const {
@@ -76,8 +85,8 @@ BandRounder::Grids BandRounder::chooseGrids(int64_t begin, int64_t end,
   PerRow high(rows);
   for (int64_t j = begin; j < end; ++j) {
     for (int64_t i = 0; i < rows; ++i) {
-      low[i] = std::min(low[i], columns(j, i));
-      high[i] = std::max(high[i], columns(j, i));
+      low[i] = std::min(low[i], columns[j, i]);
+      high[i] = std::max(high[i], columns[j, i]);
     }
   }
   auto cover = [&](float share) {
@@ -101,7 +110,7 @@ BandRounder::Grids BandRounder::chooseGrids(int64_t begin, int64_t end,
     for (int64_t j = begin; j < end; ++j) {
       float sensitivity = getSensitivity(j);
       for (int64_t i = 0; i < rows; ++i) {
-        float value = columns(j, i);
+        float value = columns[j, i];
         float error =
             (value - grids.scale[i] * getSteps(grids, i, value)) * sensitivity;
         loss[i] += error * error;
@@ -125,10 +134,9 @@ BandRounder::PerRow BandRounder::roundColumn(const Grids &grids,
     column[i] = getSteps(grids, i, value);
     if (rowFactor.empty())
       continue;
-    float error = (value - grids.scale[i] * column[i]) / rowFactor(i, i);
-    const float *shares = rowFactor.row(i).data();
-    for (int64_t later = i + 1; later < rows; ++later)
-      column[later] -= error * shares[later];
+    float error = (value - grids.scale[i] * column[i]) / rowFactor[i, i];
+    subtractScaled(MutableArrayRef(column).drop_front(i + 1), error,
+                   rowFactor.row(i).drop_front(i + 1));
   }
   return column;
 }
@@ -140,32 +148,29 @@ void BandRounder::roundBlock(const Grids &grids, int64_t begin, int64_t end) {
     float sensitivity = getSensitivity(j);
     PerRow steps = roundColumn(grids, column.vec());
     for (int64_t i = 0; i < rows; ++i) {
-      result.codes(sources[i], j) =
+      result.codes[sources[i], j] =
           static_cast<uint8_t>(steps[i] + grids.zeroPoint[i]);
       column[i] = (column[i] - grids.scale[i] * steps[i]) * sensitivity;
     }
-    for (int64_t later = j + 1; later < end && !factor.empty(); ++later) {
-      float share = factor(j, later % factor.columns());
-      for (int64_t i = 0; i < rows; ++i)
-        columns(later, i) -= share * column[i];
-    }
+    for (int64_t later = j + 1; later < end && !factor.empty(); ++later)
+      subtractScaled(columns.row(later), factor[j, later % factor.columns()],
+                     column);
   }
 
   int64_t left = getReach(begin) - end;
   if (left > 0 && !factor.empty())
-    multiply(view(factor)
-                 .block(begin, end % factor.columns(), end - begin, left)
-                 .transposed(),
-             view(columns).block(begin, 0, end - begin, rows),
-             view(columns).block(end, 0, left, rows), -1, 1);
+    multiply(transpose(getBlock(view(factor), begin, end % factor.columns(),
+                                end - begin, left)),
+             getBlock(view(columns), begin, 0, end - begin, rows),
+             getBlock(view(columns), end, 0, left, rows), -1, 1);
 }
 
 void BandRounder::roundCluster(int64_t cluster, int64_t begin, int64_t end,
                                bool clips) {
   Grids grids = chooseGrids(begin, end, clips);
   for (int64_t i = 0; i < rows; ++i) {
-    result.scales(sources[i], cluster) = grids.scale[i];
-    result.zeroPoints(sources[i], cluster) =
+    result.scales[sources[i], cluster] = grids.scale[i];
+    result.zeroPoints[sources[i], cluster] =
         static_cast<uint8_t>(grids.zeroPoint[i]);
   }
   for (int64_t block = begin; block < end;) {
@@ -191,7 +196,7 @@ static Matrix orderRows(const Matrix &values, const Matrix &fisher,
   constexpr float kShrinkage = 0.5F;
   Matrix block = fisher.gatherRows(rows).gatherColumns(order);
   for (int64_t i = 0; i < block.rows(); ++i)
-    block(i, i) *= 1 + kShrinkage;
+    block[i, i] *= 1 + kShrinkage;
   return Hessian(std::move(block))
       .factorInverse(/*damping=*/1e-4F)
       .value_or(Matrix());

@@ -22,11 +22,11 @@ WeightedRows::WeightedRows(ArrayRef<Matrix> samples, const Matrix &tokenWeights,
       double share = tokenWeights.empty() ? 1 : tokenWeights.row(index)[i];
       total += share;
       for (int64_t j = 0; j < sample.columns(); ++j)
-        sums[j] += share * sample(i, j);
+        sums[j] += share * sample[i, j];
     }
   }
   for (int64_t j = 0; j < mean.columns(); ++j)
-    mean(0, j) = static_cast<float>(sums[j] / total);
+    mean[0, j] = static_cast<float>(sums[j] / total);
 }
 
 Matrix WeightedRows::operator[](size_t sample) const {
@@ -51,24 +51,25 @@ Hessian::Hessian(const WeightedRows &input, int64_t width, Precision precision)
 
 /// Writes `U = inverse(R)`, where `a = R * transpose(R)` and `R` is upper
 /// triangular, and destroys `a`. By halves, all the work is matrix products.
-static bool factorInverse(Block2D a, Block2D u) { // NOLINT(misc-no-recursion)
-  if (a.rows == 1) {
-    u(0, 0) = 1 / std::sqrt(a(0, 0));
-    return std::isnormal(u(0, 0));
+static bool factorInverse(MatrixView a,
+                          MatrixView u) { // NOLINT(misc-no-recursion)
+  if (a.extent(0) == 1) {
+    u[0, 0] = 1 / std::sqrt(a[0, 0]);
+    return std::isnormal(u[0, 0]);
   }
-  int64_t top = a.rows / 2;
-  int64_t bottom = a.rows - top;
-  Block2D a11 = a.block(0, 0, top, top);
-  Block2D u11 = u.block(0, 0, top, top);
-  Block2D u22 = u.block(top, top, bottom, bottom);
-  if (!factorInverse(a.block(top, top, bottom, bottom), u22))
+  int64_t top = a.extent(0) / 2;
+  int64_t bottom = a.extent(0) - top;
+  MatrixView a11 = getBlock(a, 0, 0, top, top);
+  MatrixView u11 = getBlock(u, 0, 0, top, top);
+  MatrixView u22 = getBlock(u, top, top, bottom, bottom);
+  if (!factorInverse(getBlock(a, top, top, bottom, bottom), u22))
     return false;
-  const Matrix r12 = multiply(a.block(0, top, top, bottom), u22.transposed());
-  multiply(view(r12), view(r12).transposed(), a11, -1, 1);
+  const Matrix r12 = multiply(getBlock(a, 0, top, top, bottom), transpose(u22));
+  multiply(view(r12), transpose(view(r12)), a11, -1, 1);
   if (!factorInverse(a11, u11))
     return false;
-  multiply(u11, view(multiply(view(r12), u22)), u.block(0, top, top, bottom),
-           -1);
+  multiply(u11, view(multiply(view(r12), u22)),
+           getBlock(u, 0, top, top, bottom), -1);
   return true;
 }
 
@@ -79,7 +80,7 @@ std::optional<DiagonalBlocks> Hessian::factorInverse(float damping) const {
       llvm::sum_of(getDiagonal(values)) / static_cast<double>(size);
   DiagonalBlocks damped = values;
   for (int64_t i = 0; i < size; ++i)
-    damped(i, i % width) += static_cast<float>(damping * meanDiagonal);
+    damped[i, i % width] += static_cast<float>(damping * meanDiagonal);
   DiagonalBlocks factor(size, width);
   for (int64_t first = 0; first < size; first += width)
     if (!::factorInverse(getDiagonalBlock(damped, first),
@@ -106,9 +107,9 @@ void rptq::fitWeight(Matrix &weight, const WeightedRows &input,
     const Matrix rows = input[sample];
     Matrix wanted = target[sample];
     if (blocks > 1)
-      multiply(view(rows), view(weight).transposed(), view(wanted), -1, 1,
+      multiply(view(rows), transpose(view(weight)), view(wanted), -1, 1,
                precision);
-    multiply(view(wanted).transposed(), view(rows), view(gradient), 1, 1,
+    multiply(transpose(view(wanted)), view(rows), view(gradient), 1, 1,
              precision);
   }
 

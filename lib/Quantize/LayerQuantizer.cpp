@@ -47,8 +47,8 @@ Weight LayerQuantizer::quantize(Matrix weight, Matrix &bias,
 
   // For now the bias is the mean that the output should have.
   if (target.empty()) {
-    multiply(view(calibration->input.mean), view(weight).transposed(),
-             view(bias), 1, 1);
+    multiply(view(calibration->input.mean), transpose(view(weight)), view(bias),
+             1, 1);
   } else {
     WeightedRows wanted(target, tokenWeights, /*centre=*/true);
     fitWeight(weight, calibration->input, calibration->hessian, wanted,
@@ -57,6 +57,6 @@ Weight LayerQuantizer::quantize(Matrix weight, Matrix &bias,
   }
   Weight rounded = round();
   multiply(view(calibration->input.mean),
-           view(Weight(rounded).dequantize()).transposed(), view(bias), -1, 1);
+           transpose(view(Weight(rounded).dequantize())), view(bias), -1, 1);
   return rounded;
 }

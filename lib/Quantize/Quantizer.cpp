@@ -181,7 +181,7 @@ std::vector<Matrix> Quantizer::getResidualTarget(LinearOp op, AddOp add) const {
            target, exact[residual], rounded[mapping.lookup(residual)]))
     for (int64_t i = 0; i < sample.rows(); ++i)
       for (int64_t j = 0; j < sample.columns(); ++j)
-        sample(i, j) += wanted(i, j) - actual(i, j);
+        sample[i, j] += wanted[i, j] - actual[i, j];
   return target;
 }
 

@@ -27,7 +27,7 @@ static std::vector<double> findVariances(const Weight &weight,
       inputs += input.variance[channel] + std::pow(input.mean[channel], 2);
     double scales = 0;
     for (int64_t row : llvm::seq(weight.scales.rows()))
-      scales += std::pow(weight.scales(row, cluster), 2);
+      scales += std::pow(weight.scales[row, cluster], 2);
     // What is left out is uniform over one step of the top bits.
     double steps = std::pow(4, type.getBits() - kBits) / 12;
     variances.push_back(inputs * steps * scales /

@@ -63,7 +63,7 @@ Clusters SitePlanner::group(Site site, const Matrix &extremes) {
   std::vector<double> ranges(extremes.rows());
   for (int64_t i = 0; i < extremes.rows(); ++i)
     for (int64_t j = 0; j < extremes.columns(); j += 2)
-      ranges[i] += extremes(i, j + 1) - extremes(i, j);
+      ranges[i] += extremes[i, j + 1] - extremes[i, j];
   clusters.channels = rankLargestFirst(ranges);
   return clusters;
 }
@@ -78,8 +78,8 @@ Clusters SitePlanner::groupRanges(Site site, ArrayRef<ChannelRanges> tensors,
     Matrix extremes(size, 2 * std::ssize(tensors));
     for (int64_t i = 0; i < size; ++i) {
       for (int64_t tensor = 0; tensor < std::ssize(tensors); ++tensor) {
-        extremes(i, 2 * tensor) = tensors[tensor].min[run * size + i];
-        extremes(i, 2 * tensor + 1) = tensors[tensor].max[run * size + i];
+        extremes[i, 2 * tensor] = tensors[tensor].min[run * size + i];
+        extremes[i, 2 * tensor + 1] = tensors[tensor].max[run * size + i];
       }
     }
     clusters.append(group(site, extremes));

@@ -37,8 +37,8 @@ ChannelRanges::ChannelRanges(ArrayRef<Matrix> samples, int64_t channels)
     std::vector<float> high = low;
     for (int64_t i = 1; i < sample.rows(); ++i) {
       for (int64_t j = 0; j < sample.columns(); ++j) {
-        low[j] = std::min(low[j], sample(i, j));
-        high[j] = std::max(high[j], sample(i, j));
+        low[j] = std::min(low[j], sample[i, j]);
+        high[j] = std::max(high[j], sample[i, j]);
       }
     }
     if (&sample == samples.begin()) {

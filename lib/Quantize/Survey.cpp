@@ -39,7 +39,8 @@ static constexpr Precision kPrecision = Precision::BFloat16;
 
 /// Replaces logits by a random vector whose covariance is their Fisher
 /// information. A drawn token's gradient has the same, with more variance.
-static void drawLogitGradient(MutableArrayRef<float> logits, uint64_t seed) {
+RPTQ_WIDEST_VECTORS static void drawLogitGradient(MutableArrayRef<float> logits,
+                                                  uint64_t seed) {
   float largest = getMaximum(logits);
   std::mt19937_64 random(seed);
   std::vector<float> signs(llvm::alignTo(logits.size(), 64));
@@ -99,8 +100,8 @@ static Matrix sumSquares(const Matrix &rows, const Matrix &columnWeights = {}) {
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int64_t j = 0; j < rows.columns(); ++j)
-      sum += shares(0, j) * rows(i, j) * rows(i, j);
-    sums(0, i) = sum;
+      sum += shares[0, j] * rows[i, j] * rows[i, j];
+    sums[0, i] = sum;
   });
   return sums;
 }
@@ -316,7 +317,7 @@ Expected<Matrix> SurveyStep::run(size_t sample, Findings &findings) const {
     rows = survey.takeResult();
     size_t first = sample * samples.calibration.front().size();
     llvm::parallelFor(0, rows.rows(), [&](int64_t i) {
-      callWithWideVectors<drawLogitGradient>(rows.row(i), first + i);
+      drawLogitGradient(rows.row(i), first + i);
     });
   } else {
     rows = journal.working.at(getSampleName("gradient", index + 1, sample))

@@ -2,7 +2,7 @@
 
 #include "Artifact.h"
 
-#include "rptq/Runtime/Engine.h"
+#include "rptq/Runtime/Errors.h"
 #include "rptq/Runtime/ManifestJson.h"
 
 #include <cstring>
@@ -14,10 +14,10 @@ namespace fs = std::filesystem;
 static std::ifstream openFile(const fs::path &path) {
   // A folder opens as a file, and only fails when read.
   if (std::error_code code; fs::is_directory(path, code))
-    fail("cannot read ", path.string(), ": it is a folder");
+    fail("cannot read {}: it is a folder", path.string());
   std::ifstream file(path, std::ios::binary);
   if (!file)
-    fail("cannot read ", path.string(), ": ", std::strerror(errno));
+    fail("cannot read {}: {}", path.string(), std::strerror(errno));
   return file;
 }
 
@@ -27,23 +27,25 @@ Manifest rptq_runtime::readManifest(const fs::path &folder) {
   try {
     nlohmann::json json = nlohmann::json::parse(openFile(path));
     if (json.at("format") != kCompiledFormat)
-      fail(folder.string(), " is not a compiled model");
-    if (int version = json.at("version"); version != kCompiledVersion)
-      fail(folder.string(), " has format version ", version,
-           ", but this rptq reads ", kCompiledVersion);
+      fail("{} is not a compiled model", folder.string());
+    if (int version = json.at("version");
+        version < 1 || version > kCompiledVersion)
+      fail("{} has format version {}, but this rptq reads 1 to {}",
+           folder.string(), version, kCompiledVersion);
     json.get_to(manifest);
     for (const std::string &name : manifest.code) {
       if (name.find('/') != std::string::npos)
-        fail(path.string(), " names a file outside its folder: ", name);
+        fail("{} names a file outside its folder: {}", path.string(), name);
       // A missing file would otherwise be reported as a wrong checksum.
       openFile(folder / name);
     }
     openFile(folder / kTablesFile);
     if (json.at("checksum") != getChecksum(json, folder))
-      fail(folder.string(), " is damaged: its manifest, tables or code have "
-                            "changed; compile it again");
+      fail("{} is damaged: its manifest, tables or code have changed; compile "
+           "it again",
+           folder.string());
   } catch (const nlohmann::json::exception &error) {
-    fail(path.string(), " is malformed: ", error.what());
+    fail("{} is malformed: {}", path.string(), error.what());
   }
   return manifest;
 }
@@ -64,13 +66,13 @@ ConstantReader::ConstantReader(const fs::path &folder, const Manifest &manifest,
   }
   file = openFile(path);
   if (auto actual = static_cast<int64_t>(fs::file_size(path)); actual != size)
-    fail(path.string(), " has ", actual, " bytes, but should have ", size);
+    fail("{} has {} bytes, but should have {}", path.string(), actual, size);
 }
 
 void ConstantReader::read(std::span<char> to) {
   if (noise.empty()) {
     if (!file.read(to.data(), std::ssize(to)))
-      fail("cannot read ", path.string(), ": ", std::strerror(errno));
+      fail("cannot read {}: {}", path.string(), std::strerror(errno));
     return;
   }
   size_t period = std::span(noise).size_bytes();

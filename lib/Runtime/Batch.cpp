@@ -78,7 +78,7 @@ bool rptq_batch::step() {
   int64_t width = model.engine->shape.outputWidth;
   logits.resize(std::max<size_t>(logits.size(), wanted * width));
   check(rptq_forward(&model, requests.data(), std::ssize(requests),
-                     logits.data()) == 0);
+                     logits.data()));
 
   bool hasNews = false;
   const float *output = logits.data();
@@ -108,7 +108,7 @@ int rptq_batch_open(rptq_model *model, int64_t mostRunning,
     if (model->engine->shape.vocabularySize == 0)
       fail("only a model that takes tokens can write");
     if (mostRunning < 1 || mostRunning > kMaxStepRows)
-      fail("a batch runs from 1 to ", kMaxStepRows, " jobs at once, not ",
+      fail("a batch runs from 1 to {} jobs at once, not {}", kMaxStepRows,
            mostRunning);
     *batch = new rptq_batch{*model, static_cast<size_t>(mostRunning)};
   });

@@ -21,20 +21,19 @@ public:
   Batch(rptq_model &model, const rptq_load &load)
       : model(model), width(model.engine->shape.outputWidth),
         random(load.depth),
-        sampler(openHandle<rptq_sampler>(rptq_sampler_open, 0.0F, 1.0F, 0)),
+        sampler(
+            check(openHandle<rptq_sampler>(rptq_sampler_open, 0.0F, 1.0F, 0))),
         logits(load.batch * width), inputs(load.batch) {
-    for (int64_t i = 0; i < load.batch; ++i) {
+    for (int64_t i = 0; i < load.batch; ++i)
       sequences.push_back(
-          openHandle<rptq_sequence>(rptq_sequence_open, &model));
-      check(sampler && sequences.back());
-    }
+          check(openHandle<rptq_sequence>(rptq_sequence_open, &model)));
     if (load.depth > 0)
       prefill(load.depth);
   }
 
   void rewind(int64_t length) {
     for (Handle<rptq_sequence> &sequence : sequences)
-      check(rptq_sequence_truncate(sequence.get(), length) == 0);
+      check(rptq_sequence_truncate(sequence.get(), length));
   }
 
   void prefill(int64_t tokens) {
@@ -52,7 +51,7 @@ public:
     for (int64_t done = 1;; ++done) {
       for (size_t i = 0; i < inputs.size(); ++i)
         check(rptq_sample(sampler.get(), &logits[i * width], width,
-                          inputs[i].data()) == 0);
+                          inputs[i].data()));
       if (done == tokens)
         return;
       forward();
@@ -66,7 +65,7 @@ private:
       requests.push_back({sequences[i].get(), inputs[i].data(),
                           std::ssize(inputs[i]), /*wanted=*/1});
     check(rptq_forward(&model, requests.data(), std::ssize(requests),
-                       logits.data()) == 0);
+                       logits.data()));
   }
 
   rptq_model &model;
@@ -87,8 +86,8 @@ static void checkLoad(const rptq_load &load, const ModelShape &shape) {
     fail("only a model that takes tokens can be timed");
   int64_t longest = std::max(load.prompt, load.generate);
   if (longest > shape.contextLength - load.depth)
-    fail(load.depth + longest, " tokens do not fit in the model's context of ",
-         shape.contextLength);
+    fail("{} tokens do not fit in the model's context of {}",
+         load.depth + longest, shape.contextLength);
 }
 
 static nlohmann::ordered_json bench(const char *path, int threads,

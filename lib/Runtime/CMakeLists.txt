@@ -1,5 +1,8 @@
+# Whatever fails has a copy, and so throws with its own libstdc++.
+add_library(RPTQRuntimeErrors STATIC Errors.cpp)
+
 # No LLVM here: this is all that a program needs to run a compiled model.
-add_library(rptq-runtime SHARED
+add_library(RPTQRuntime OBJECT
   Artifact.cpp
   Batch.cpp
   Bench.cpp
@@ -16,6 +19,11 @@ add_library(rptq-runtime SHARED
   Logits.cpp
   Models.cpp
   Profile.cpp)
-target_link_libraries(rptq-runtime
-  PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(rptq-runtime PRIVATE -fopenmp-simd)
+target_link_libraries(RPTQRuntime
+  PUBLIC RPTQRuntimeErrors nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(rptq-runtime SHARED)
+target_sources(rptq-runtime PUBLIC FILE_SET HEADERS
+  BASE_DIRS ${PROJECT_SOURCE_DIR}/include FILES ${PROJECT_SOURCE_DIR}/include/rptq-c/Runtime.h)
+target_link_libraries(rptq-runtime PRIVATE RPTQRuntime)
+rptq_link_standalone(rptq-runtime)

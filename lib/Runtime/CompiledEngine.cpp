@@ -148,11 +148,11 @@ rptq_runtime::openCompiledEngine(const std::filesystem::path &folder,
                                  int threads, bool forTiming) {
   constexpr int kMostThreads = 1024;
   if (threads < 0 || threads > kMostThreads)
-    fail("cannot run on ", threads, " threads; the most is ", kMostThreads);
+    fail("cannot run on {} threads; the most is {}", threads, kMostThreads);
   Manifest manifest = readManifest(folder);
   if (!manifest.hasWeights && !forTiming)
-    fail(folder.string(),
-         " was compiled without weights, so it can only be timed");
+    fail("{} was compiled without weights, so it can only be timed",
+         folder.string());
   auto engine =
       std::make_shared<CompiledEngine>(folder, std::move(manifest), threads);
   return {engine, engine->getDevice()};

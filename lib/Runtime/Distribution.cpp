@@ -2,20 +2,14 @@
 
 #include "Distribution.h"
 
-#include "rptq/Runtime/Engine.h"
+#include "rptq/Runtime/Errors.h"
+#include "rptq/Support/WideVectors.h"
 
 #include <algorithm>
 #include <bit>
 #include <numbers>
 
 using namespace rptq_runtime;
-
-// A vocabulary in narrow vectors would take a tenth of a token's time.
-#if defined(__x86_64__)
-#define RPTQ_WIDEST_VECTORS [[gnu::target_clones("avx512f", "avx2", "default")]]
-#else
-#define RPTQ_WIDEST_VECTORS
-#endif
 
 static constexpr size_t kRun = 512;
 
@@ -30,11 +24,14 @@ RPTQ_WIDEST_VECTORS static float findLargest(Logits logits) {
   // loop over those is vectorized. Flipping again undoes it.
   auto flip = [](int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); };
   int32_t top = INT32_MIN;
-  for (float logit : logits)
-    top =
-        std::max(top, std::isnan(logit) ? INT32_MAX
-                                        : flip(std::bit_cast<int32_t>(logit)));
-  return std::bit_cast<float>(flip(top));
+  int32_t magnitude = 0;
+  for (float logit : logits) {
+    top = std::max(top, flip(std::bit_cast<int32_t>(logit)));
+    magnitude = std::max(magnitude, std::bit_cast<int32_t>(std::abs(logit)));
+  }
+  return std::isnan(std::bit_cast<float>(magnitude))
+             ? NAN
+             : std::bit_cast<float>(flip(top));
 }
 
 int32_t rptq_runtime::findLikeliest(Logits logits) {

@@ -9,15 +9,15 @@ using namespace rptq_runtime;
 Job::Job(const rptq_job &options, rptq_model &model)
     : model(model), shape(model.engine->shape), options(options),
       endTokens(shape.endTokens),
-      sampler(openHandle<rptq_sampler>(rptq_sampler_open, options.temperature,
-                                       options.top_p, options.seed)) {
-  check(sampler != nullptr);
+      sampler(
+          check(openHandle<rptq_sampler>(rptq_sampler_open, options.temperature,
+                                         options.top_p, options.seed))) {
   if (std::min({options.max_tokens, options.known_tokens,
                 options.end_token_count}) < 0)
     fail("a job has a negative number of tokens");
   if (options.top_count < 0 || options.top_count > RPTQ_MOST_TOP_TOKENS)
-    fail("cannot list the ", options.top_count,
-         " likeliest tokens; the most is ", int{RPTQ_MOST_TOP_TOKENS});
+    fail("cannot list the {} likeliest tokens; the most is {}",
+         options.top_count, int{RPTQ_MOST_TOP_TOKENS});
   if (options.sequence && options.sequence->engine != model.engine)
     fail("a sequence belongs to another model");
   int64_t length =
@@ -32,8 +32,7 @@ Job::Job(const rptq_job &options, rptq_model &model)
 rptq_request Job::getRequest(int64_t mostRows) {
   // Opening waits for the model's step, which adding a job should not.
   if (!options.sequence) {
-    ownSequence = openHandle<rptq_sequence>(rptq_sequence_open, &model);
-    check(ownSequence != nullptr);
+    ownSequence = check(openHandle<rptq_sequence>(rptq_sequence_open, &model));
     options.sequence = ownSequence.get();
   }
   int64_t left = std::ssize(tokens) - fed;
@@ -85,7 +84,7 @@ void Job::write(Logits logits, Distribution &scratch,
                       ? std::min(options.known_tokens, shape.outputWidth)
                       : shape.outputWidth;
   int32_t token = 0;
-  check(rptq_sample(sampler.get(), logits.data(), known, &token) == 0);
+  check(rptq_sample(sampler.get(), logits.data(), known, &token));
   if (std::ranges::count(endTokens, token) > 0) {
     end(RPTQ_ENDED);
     return;

@@ -1,7 +1,7 @@
 //===- Logits.cpp - The C API for sampling and scoring --------------------===//
 
 #include "Distribution.h"
-#include "rptq/Runtime/Engine.h"
+#include "rptq/Runtime/Errors.h"
 
 #include <algorithm>
 #include <random>
@@ -35,9 +35,9 @@ int rptq_sampler_open(float temperature, float topP, uint64_t seed,
                       rptq_sampler **sampler) {
   return guard([&] {
     if (!std::isfinite(temperature) || temperature < 0)
-      fail("the temperature is ", temperature, ", but must be 0 or more");
+      fail("the temperature is {}, but must be 0 or more", temperature);
     if (std::isnan(topP) || topP <= 0 || topP > 1)
-      fail("top-p is ", topP, ", but must be above 0 and at most 1");
+      fail("top-p is {}, but must be above 0 and at most 1", topP);
     *sampler = new rptq_sampler{temperature, topP, std::mt19937_64(seed)};
   });
 }
@@ -57,7 +57,7 @@ int rptq_score(const float *logits, const int32_t *targets, int64_t rows,
     Distribution model;
     for (int64_t i = 0; i < rows; ++i) {
       if (targets[i] < 0 || targets[i] >= width)
-        fail("token ", targets[i], " is outside 0 to ", width - 1);
+        fail("token {} is outside 0 to {}", targets[i], width - 1);
       Logits row(logits + i * width, width);
       model.set(row);
       logProbabilities[i] = row[targets[i]] - model.getLogNormalizer();

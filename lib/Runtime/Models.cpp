@@ -58,7 +58,7 @@ int rptq_sequence_truncate(rptq_sequence *sequence, int64_t length) {
   return guard([&] {
     std::scoped_lock lock(sequence->engine->mutex);
     if (length < 0 || length > sequence->state->length)
-      fail("cannot cut a sequence of ", sequence->state->length, " tokens to ",
+      fail("cannot cut a sequence of {} tokens to {}", sequence->state->length,
            length);
     sequence->state->length = length;
   });
@@ -69,21 +69,21 @@ void Engine::check(const rptq_request &request) const {
     fail("a sequence belongs to another model");
   checkInput(request.input, request.rows, request.sequence->state->length);
   if (request.wanted < 0 || request.wanted > request.rows)
-    fail("cannot give ", request.wanted, " rows of output for ", request.rows,
-         " of input");
+    fail("cannot give {} rows of output for {} of input", request.wanted,
+         request.rows);
 }
 
 void Engine::checkInput(const void *input, int64_t rows, int64_t length) const {
   if (rows < 1)
     fail("the input is empty");
   if (rows > shape.contextLength - length)
-    fail(length + rows, " tokens do not fit in the model's context of ",
+    fail("{} tokens do not fit in the model's context of {}", length + rows,
          shape.contextLength);
   if (shape.inputWidth != 0)
     return;
   for (int32_t token : std::span(static_cast<const int32_t *>(input), rows))
     if (token < 0 || token >= shape.vocabularySize)
-      fail("token ", token, " is outside 0 to ", shape.vocabularySize - 1);
+      fail("token {} is outside 0 to {}", token, shape.vocabularySize - 1);
 }
 
 int rptq_forward(rptq_model *model, const rptq_request *requests, int64_t count,

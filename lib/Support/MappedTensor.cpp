@@ -39,7 +39,7 @@ struct View {
                     data.begin() +
                         (i * rowStride + j * columnStride) * sizeof(Stored),
                     sizeof(Stored));
-        matrix(i, j) = convert(stored);
+        matrix[i, j] = convert(stored);
       }
     }
     return matrix;

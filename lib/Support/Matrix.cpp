@@ -2,7 +2,7 @@
 
 #include "rptq/Support/Matrix.h"
 
-#include <cmath>
+#include "rptq/Support/WideVectors.h"
 
 using namespace mlir;
 
@@ -10,19 +10,24 @@ bool rptq::isFinite(const Matrix &matrix) {
   return std::isfinite(getMagnitude(matrix.flat()));
 }
 
-float rptq::getMaximum(ArrayRef<float> values) {
-  // Otherwise the order of the comparisons is fixed, and they stay scalar.
-#pragma float_control(precise, off)
+RPTQ_WIDEST_VECTORS static float findMaximum(ArrayRef<float> values) {
   float maximum = std::numeric_limits<float>::lowest();
+#pragma omp simd reduction(max : maximum)
   for (float value : values)
     maximum = value > maximum ? value : maximum;
   return maximum;
 }
 
-float rptq::getMagnitude(ArrayRef<float> values) {
+RPTQ_WIDEST_VECTORS static float findMagnitude(ArrayRef<float> values) {
   // Magnitudes order as their bits do, with NaN above all. Integers vectorize.
   int32_t largest = 0;
   for (float value : values)
     largest = std::max(largest, std::bit_cast<int32_t>(std::abs(value)));
   return std::bit_cast<float>(largest);
+}
+
+float rptq::getMaximum(ArrayRef<float> values) { return findMaximum(values); }
+
+float rptq::getMagnitude(ArrayRef<float> values) {
+  return findMagnitude(values);
 }

@@ -6,5 +6,4 @@ add_rptq_library(RPTQWorkflow
   Sampling.cpp
   Writer.cpp
   LINK RPTQDriver RPTQImport RPTQQuantize rptq-runtime)
-set_source_files_properties(QuantizeCheckpoint.cpp
-  PROPERTIES COMPILE_DEFINITIONS RPTQ_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(RPTQWorkflow PRIVATE RPTQ_VERSION="${PROJECT_VERSION}")

@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace mlir::rptq;
 
 static auto findLikeliest(ArrayRef<float> logits) {
-  return llvm::max_element(logits) - logits.begin();
+  return llvm::find(logits, getMaximum(logits)) - logits.begin();
 }
 
 /// `reference` has the float model's logits for each of `samples`.

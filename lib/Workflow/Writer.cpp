@@ -40,8 +40,8 @@ Expected<Writer> Writer::open(const Job &job, const Journal &scratch) {
   std::error_code code;
   std::filesystem::remove_all(folder, code);
   if (!copy)
-    return getRuntimeError();
-  return Writer(job, std::move(copy));
+    return makeError("{0}", copy.error());
+  return Writer(job, std::move(*copy));
 }
 
 namespace {
@@ -126,13 +126,15 @@ Expected<std::vector<Tokens>> Writer::write(ArrayRef<Tokens> prompts,
     std::vector<Draft> drafts;
     for (size_t index : llvm::seq<size_t>(
              samples.size(), std::min(count, std::ssize(samples) + batch))) {
-      Draft &draft = drafts.emplace_back(Draft{
-          prompts, index, static_cast<size_t>(count),
-          static_cast<size_t>(std::min(length, kPassageLength) + 1) / 2,
-          openHandle<rptq_sampler>(rptq_sampler_open, 1.0F, 1.0F, random()),
-          openHandle<rptq_sequence>(rptq_sequence_open, copy.get())});
-      if (!draft.sampler || !draft.sequence)
+      auto sampler =
+          openHandle<rptq_sampler>(rptq_sampler_open, 1.0F, 1.0F, random());
+      auto sequence = openHandle<rptq_sequence>(rptq_sequence_open, copy.get());
+      if (!sampler || !sequence)
         return getRuntimeError();
+      Draft &draft = drafts.emplace_back(
+          Draft{prompts, index, static_cast<size_t>(count),
+                static_cast<size_t>(std::min(length, kPassageLength) + 1) / 2,
+                std::move(*sampler), std::move(*sequence)});
       draft.extend(/*drawn=*/0);
     }
 

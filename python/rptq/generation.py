@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypedDict
 
-from tokenizers import CompiledTokenizer
-
 from rptq import _native
 from rptq._native import Error, EventKind, Handle, runtime
 from rptq.text import Ids, as_tokens
+from rptq.tokenizer import Tokenizer, open_decoder
 
 DEFAULT_MAX_TOKENS = 64
 # A step of this many rows takes little longer than reading the weights does.
@@ -71,13 +70,13 @@ class Piece:
 class _Writer:
     """Turns a job's tokens into text, and holds back what may yet become a stop string."""
 
-    def __init__(self, tokenizer: CompiledTokenizer, job: Job):
+    def __init__(self, tokenizer: Tokenizer, job: Job):
         self._job = job
         self._stops = [job.stop] if isinstance(job.stop, str) else list(job.stop)
         if not all(self._stops):
             raise Error("a stop string is empty")
         context = [*job.history, *as_tokens(job.prompt).tolist()]
-        self._decoder = tokenizer.decode_stream(context, skip_special_tokens=True)
+        self._decode = open_decoder(tokenizer, context, skip_special_tokens=True)
         self._held = ""
 
     def _release(self, piece: Piece, count: int) -> None:
@@ -90,7 +89,7 @@ class _Writer:
             piece.finish_reason = "stop" if event.kind == EventKind.ENDED else "length"
             return
         is_new = event.kind == EventKind.NEW_TOKEN
-        text = (self._decoder.step(event.token) or "") if is_new else ""
+        text = (self._decode(event.token) or "") if is_new else ""
         count = self._job.top_count or 0
         top = zip(event.top_tokens[:count], event.top_log_probabilities[:count], strict=True)
         piece.tokens.append(Token(event.token, text, is_new, event.log_probability, list(top)))
@@ -111,9 +110,7 @@ def check_sampling(temperature: float, top_p: float) -> None:
 class Batch(Handle):
     """One thread runs it, while any may add and cancel jobs."""
 
-    def __init__(
-        self, model: Handle, tokenizer: CompiledTokenizer, most_running: int = DEFAULT_BATCH
-    ):
+    def __init__(self, model: Handle, tokenizer: Tokenizer, most_running: int = DEFAULT_BATCH):
         size = _native.fitting("the size of a batch", most_running, 63)
         super().__init__(runtime().rptq_batch_open, runtime().rptq_batch_close, model, size)
         self._tokenizer = tokenizer

@@ -6,14 +6,13 @@ from typing import Unpack, overload
 
 import numpy as np
 import numpy.typing as npt
-from tokenizers import CompiledTokenizer
 
 from rptq import _native
 from rptq._native import Error, Handle, runtime
 from rptq.generation import Batch, Job, Options
 from rptq.source import Hub, Kind, Source, StrPath, resolve
 from rptq.text import Ids, Tokens, as_tokens, encode
-from rptq.tokenizer import load_tokenizer
+from rptq.tokenizer import Tokenizer, load_tokenizer
 
 Logits = npt.NDArray[np.float32]
 # A step of the runtime. Ctrl-C is heard between two.
@@ -64,7 +63,7 @@ class Model(Handle):
         self.context_length: int = shape.context_length
 
     @cached_property
-    def tokenizer(self) -> CompiledTokenizer:
+    def tokenizer(self) -> Tokenizer:
         return load_tokenizer(self.path)
 
     def forward(self, batch: Mapping[Sequence, Ids], *, all_logits: bool = False) -> Logits:

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from tokenizers import CompiledTokenizer
 
 from rptq._native import Error
 from rptq.template import Template, read_template
 from rptq.text import Tokens, as_tokens, encode
+from rptq.tokenizer import Tokenizer
 
 
-def find_start(tokenizer: CompiledTokenizer) -> Tokens:
+def find_start(tokenizer: Tokenizer) -> Tokens:
     """What the tokenizer puts before every text, such as BOS."""
     whole, own = (encode(tokenizer, "a", special=special).tolist() for special in (True, False))
     return as_tokens(whole[: whole.index(own[0])] if own and own[0] in whole else whole)
 
 
 def _encode_conversations(
-    folder: Path, tokenizer: CompiledTokenizer, conversations: Sequence[Sequence[str]]
+    folder: Path, tokenizer: Tokenizer, conversations: Sequence[Sequence[str]]
 ) -> list[Tokens]:
     """Each alternates between the user and the assistant, and ends with the user."""
     if read_template(folder) is None:
@@ -38,7 +38,7 @@ def _encode_conversations(
         return []
 
 
-def encode_prompts(folder: Path, tokenizer: CompiledTokenizer) -> list[Tokens]:
+def encode_prompts(folder: Path, tokenizer: Tokenizer) -> list[Tokens]:
     """In an order in which any few in a row have each kind in about its share of the whole."""
     seeds = tomllib.loads(Path(__file__).with_name("seeds.toml").read_text(encoding="utf-8"))
     start = find_start(tokenizer)

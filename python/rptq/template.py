@@ -5,11 +5,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import NoReturn
 
-from tokenizers import CompiledTokenizer
-
 from rptq._native import Error
 from rptq.text import encode, read_text
-from rptq.tokenizer import read_settings
+from rptq.tokenizer import Tokenizer, list_controls, read_settings
 
 # A noncharacter, which Unicode sets aside for a program's own use.
 _BREAK = "\ufdd0"
@@ -30,7 +28,7 @@ def read_template(folder: Path) -> str | None:
 class Template:
     """How a model wants a conversation written."""
 
-    def __init__(self, folder: Path, tokenizer: CompiledTokenizer):
+    def __init__(self, folder: Path, tokenizer: Tokenizer):
         # Importing this takes a while, and only a chat needs it.
         from jinja2 import TemplateError
         from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -69,7 +67,7 @@ class Template:
     def prompt(self, messages: list[dict[str, str]]) -> list[int]:
         """The tokens that ask for a reply. A control token typed in a message stays text."""
         tokenizer = self._tokenizer
-        controls = [token.content for token in tokenizer.added_tokens.values() if token.special]
+        controls = list_controls(tokenizer)
 
         def defuse(text: str) -> str:
             text = text.replace(_BREAK, "")

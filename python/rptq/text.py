@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from tokenizers import CompiledTokenizer
 
 from rptq._native import Error
 from rptq.source import StrPath
+from rptq.tokenizer import Tokenizer
 
 Ids = Sequence[int] | npt.NDArray[np.integer]
 Tokens = npt.NDArray[np.int32]
@@ -73,15 +73,13 @@ def join_records(records: Iterable[str]) -> str:
     return "\n\n".join(record if record.strip() else "" for record in records)
 
 
-def encode(tokenizer: CompiledTokenizer, text: str, *, special: bool = True) -> Tokens:
+def encode(tokenizer: Tokenizer, text: str, *, special: bool = True) -> Tokens:
     """`special` adds the tokens that the tokenizer puts around every text."""
     try:
         text.encode()
     except UnicodeEncodeError as error:
         raise Error(f"the text is not valid Unicode at character {error.start}") from error
-    # A fine-tune's tokenizer may keep the settings of its training run.
-    encoding = tokenizer.encode(text, add_special_tokens=special, padding=None, truncation=None)
-    return as_tokens(encoding.ids)
+    return as_tokens(tokenizer.encode(text, add_special_tokens=special).ids)
 
 
 def as_tokens(ids: Ids) -> Tokens:

@@ -4,6 +4,7 @@
 
 #include "Instruction.h"
 #include "Memory.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <boost/context/fiber.hpp>
 #include <boost/context/pooled_fixedsize_stack.hpp>
@@ -205,7 +206,7 @@ void Block::run(EntryFn *entry) {
           return std::move(scheduler);
         });
   }
-  running = this;
+  llvm::SaveAndRestore<Block *> scope(running, this);
   try {
     runAll();
   } catch (...) {

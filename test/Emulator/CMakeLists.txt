@@ -1,4 +1,4 @@
-find_package(Boost REQUIRED COMPONENTS context)
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
 # With its folder first on the library path, this is the CUDA driver.
 add_library(rptq-emulator SHARED
@@ -8,7 +8,6 @@ add_library(rptq-emulator SHARED
   Memory.cpp
   Traffic.cpp
   Warp.cpp)
-target_include_directories(rptq-emulator PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(rptq-emulator PRIVATE Boost::context LLVM nlohmann_json::nlohmann_json)
 set_target_properties(rptq-emulator PROPERTIES
   OUTPUT_NAME cuda

@@ -2,9 +2,7 @@
 
 import argparse
 import json
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -18,8 +16,8 @@ import rptq
 import shapes
 from checkpoints import Shape
 from support import ROOT, compile_for, tool, write_checkpoint
-from test_execution import BOUND, SHAPES, find_bound
 from test_execution import CASES as MODELS
+from test_execution import SHAPES, find_bound
 from test_products import CASES, build_case
 
 # The tiny one is for rehearsing with no GPU.
@@ -52,8 +50,9 @@ def add_cases(cases, target, scratch):
         model = rptq.quantize(source, scratch / "dir", recipe=recipe, scheme=scheme, samples=4)
         ids = random.integers(60, size=70)
         logits = rptq.load(model).logits(ids)
-        bound = BOUND if scheme == "w4a8" else find_bound(source, ids, logits)
-        add_case(cases / f"{name}-{recipe}-{scheme}", model, target, ids, logits, bound)
+        add_case(
+            cases / f"{name}-{recipe}-{scheme}", model, target, ids, logits, find_bound(scheme)
+        )
 
 
 def add_timed(timed, target, scratch):
@@ -63,12 +62,6 @@ def add_timed(timed, target, scratch):
         (folder / "config.json").write_text(json.dumps(shape.make_config()))
         tool("rptq-quantize", folder / "config.json", "-o", scratch / "shapes.mlir")
         compile_for(scratch / "shapes.mlir", folder / "out", target, "--no-weights")
-
-
-def list_cxx_libraries(program):
-    """The machine with the GPU may have older ones than this was built against."""
-    linked = subprocess.run(["ldd", program], capture_output=True, text=True, check=True).stdout
-    return re.findall(r"=> (\S*/lib(?:stdc\+\+|gcc_s)\.so\S*)", linked)
 
 
 def main():
@@ -84,7 +77,7 @@ def main():
         add_timed(pack / "timed", args.target, scratch)
         scripts = [Path(__file__).with_name(name) for name in ("check.py", "baseline.py")]
         runtime = [ROOT / "build/bin/rptq-run", ROOT / "build/lib/librptq-runtime.so"]
-        for file in [*runtime, *list_cxx_libraries(runtime[0]), *scripts]:
+        for file in [*runtime, *scripts]:
             shutil.copy(file, pack)
         shutil.move(shutil.make_archive(pack, "gztar", scratch, pack.name), args.output)
     print(f"{args.output}: {args.output.stat().st_size / 1e6:.1f} MB")

@@ -1,10 +1,25 @@
 import os
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 import rptq
 from support import EMULATOR, ROOT, emulator, write_checkpoint
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test marked `sampled(n)`, all but every nth diagonal of its cases is `exhaustive`."""
+    places = defaultdict(dict)
+    for item in items:
+        if sampled := item.get_closest_marker("sampled"):
+            diagonal = 0
+            for name, value in item.callspec.params.items():
+                seen = places[item.function, name]
+                diagonal += seen.setdefault(repr(value), len(seen))
+            if diagonal % sampled.args[0]:
+                item.add_marker("exhaustive")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -24,9 +25,9 @@ TEMPLATE = (
     "{% for m in messages %}{{ m.role[0] }} {{ m.content }}{{ eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}a {% endif %}"
 )
-
-
 AARCH64 = ROOT / "build/aarch64/bin/rptq-run"
+SANITIZED_QUANTIZER = ROOT / "build/sanitized/bin/rptq-quantize"
+FUZZER = ROOT / "build/sanitized/bin/rptq-fuzz"
 
 
 def _target(name, flag):
@@ -47,7 +48,12 @@ else:
     # Each of the others has the products of one of these and the vectors of the other.
     DISTINCT_CPUS = [CPUS[0], CPUS[3]]
     # Only rptq-run can run these.
-    EMULATED_CPUS = ["aarch64", "aarch64-dotprod"]
+    EMULATED_CPUS = [
+        pytest.param(
+            name, marks=pytest.mark.skipif(not AARCH64.exists(), reason="no AArch64 build")
+        )
+        for name in ("aarch64", "aarch64-dotprod")
+    ]
 TARGETS = [*CPUS, "sm_90a"]
 DISTINCT_TARGETS = [*DISTINCT_CPUS, "sm_90a"]
 
@@ -56,14 +62,8 @@ def tool(name, *arguments, check=True, **options):
     folder = Path(sys.executable).parent if name == "rptq" else ROOT / "build/bin"
     command = [folder / name, *map(str, arguments)]
     if name == "qemu":
-        command[:1] = [
-            "qemu-aarch64",
-            "-cpu",
-            "neoverse-n1",
-            "-L",
-            "/usr/aarch64-linux-gnu",
-            AARCH64,
-        ]
+        root = ROOT / "build/aarch64-libraries/aarch64-conda-linux-gnu/sysroot"
+        command[:1] = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", root, AARCH64]
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0 or not check, done.stderr
     return done
@@ -94,10 +94,24 @@ def compile_for(model, output, target, *options):
     return output
 
 
+def find_narrow_stores_of_floats(ptx):
+    """ptxas 13.0 converts such a float to an integer, where the emulator takes its low bits."""
+    found = []
+    for kernel in ptx.split(".entry ")[1:]:
+        floats = set(
+            re.findall(r"^\s(?!cvt\.\w+\.[su])[\w.]+\.f32\s+(%r\d+),", kernel, re.MULTILINE)
+        )
+        stored = re.findall(r"\sst\.\w+\.b(?:8|16)\s.*, (%r\d+);", kernel)
+        found += [(kernel.split("(")[0], register) for register in floats.intersection(stored)]
+    return found
+
+
 def run_on_rows(name, model, rows, folder):
     """The output of rptq-run or rptq-interpret."""
     np.savetxt(folder / "input.txt", rows, fmt="%.9g")
-    if name == "rptq-run" and read_manifest(model)["target"] in EMULATED_CPUS:
+    if name == "rptq-run" and read_manifest(model)["target"] in (
+        cpu.values[0] for cpu in EMULATED_CPUS
+    ):
         name = "qemu"
     printed = tool(name, model, "--input", folder / "input.txt").stdout
     return np.loadtxt(io.StringIO(printed), np.float32, ndmin=2)

@@ -13,7 +13,18 @@ from checkpoints import Shape, draw_parameters, save_checkpoint
 from rptq.describe import describe
 from rptq.seeds import encode_prompts, find_start
 from rptq.tokenizer import load_tokenizer
-from support import END, ROOT, TEXT, copy_as_talker, encode, kl, report, tool, write_checkpoint
+from support import (
+    END,
+    ROOT,
+    SANITIZED_QUANTIZER,
+    TEXT,
+    copy_as_talker,
+    encode,
+    kl,
+    report,
+    tool,
+    write_checkpoint,
+)
 
 IDS = np.random.default_rng(1).integers(END, size=150)
 
@@ -88,6 +99,7 @@ def test_rtn_has_the_size_of_the_default_and_takes_no_text(tmp_path):
         rptq.quantize(source, tmp_path / "dir", recipe="rtn", calibration=[TEXT])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["w4a8", "w8a8"])
 def test_a_useless_text_does_no_harm(scheme, tmp_path):
     """Without positions, one repeated token gives every layer one repeated input."""
@@ -95,14 +107,14 @@ def test_a_useless_text_does_no_harm(scheme, tmp_path):
     source = save_checkpoint(tmp_path / "float", shape, draw_parameters(shape))
     (tmp_path / "ids").write_text("7 " * 300)
     options = ["--scheme", scheme, "--calibration", tmp_path / "ids", "--samples", 2]
-    tool("rptq-quantize-sanitized", source, "-o", tmp_path / "best", *options)
+    tool(SANITIZED_QUANTIZER, source, "-o", tmp_path / "best", *options)
     found = describe(tmp_path / "best")
     assert any("did harm" in note for note in found["notes"])
     assert found["check"]["kl"] <= found["check"]["plain_kl"]
     rounded = rptq.quantize(source, tmp_path / "rtn", scheme=scheme, recipe="rtn")
     assert measure(source, tmp_path / "best") < 1.2 * measure(source, rounded)
 
-    tool("rptq-quantize-sanitized", source, "-o", tmp_path / "paper", "--recipe", "paper", *options)
+    tool(SANITIZED_QUANTIZER, source, "-o", tmp_path / "paper", "--recipe", "paper", *options)
     published = describe(tmp_path / "paper")
     assert not any("did harm" in note for note in published["notes"])
     assert published["check"]["kl"] > 2 * published["check"]["plain_kl"]

@@ -16,11 +16,12 @@ import numpy as np
 import pytest
 import rptq
 from rptq.cache import ensure_compiled
-from support import ROOT, TEXT, folder_bytes, tool, write_checkpoint
+from support import FUZZER, ROOT, TEXT, folder_bytes, tool, write_checkpoint
 
 FUZZ_RUNS = int(os.environ.get("RPTQ_FUZZ_RUNS", 1500))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "name"),
     [
@@ -45,7 +46,7 @@ def test_fuzz(layout, name, tiny, request, tmp_path):
     shutil.copy(folder / name, tmp_path / "corpus")
     options = ["-seed=1", f"-runs={FUZZ_RUNS}", f"-artifact_prefix={tmp_path}/", "-timeout=60"]
     environment = os.environ | {"RPTQ_FUZZ_FILE": str(folder / name)}
-    done = tool("rptq-fuzz", tmp_path / "corpus", *options, env=environment, errors="replace")
+    done = tool(FUZZER, tmp_path / "corpus", *options, env=environment, errors="replace")
     assert f"Done {FUZZ_RUNS} runs" in done.stderr
 
 
@@ -223,6 +224,7 @@ def test_what_is_not_ours_is_left_alone(checkpoint, tmp_path):
     assert {file.read_text() for file in tmp_path.rglob("*") if file.is_file()} == {"mine"}
 
 
+@pytest.mark.slow
 def test_two_runs_share_the_cache(tmp_path):
     source = write_checkpoint(tmp_path)
     with ThreadPoolExecutor(2) as pool:
@@ -231,6 +233,7 @@ def test_two_runs_share_the_cache(tmp_path):
     assert sum("quantizing" in run.stderr for run in runs) == 1
 
 
+@pytest.mark.slow
 def test_another_option_or_compiler_gets_another_entry(checkpoint, tmp_path, monkeypatch):
     def find(scheme=None, target=None):
         return ensure_compiled(checkpoint, scheme=scheme, target=target)

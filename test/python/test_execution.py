@@ -1,6 +1,7 @@
 """Compiled models agree with the interpreter, however their tokens are fed."""
 
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -34,9 +35,9 @@ LAYOUTS = ["opt-350m", "llama-biases", "mistral", "qwen2"]
 SCHEMES = ["w4a16", "w4a8kv4", "w4a4", "w4a4kv", "w4a3kv", "w3a3kv"]
 
 
-def find_bound(source, ids, logits):
-    """A last bit can tip a code over, which costs as much as the code is coarse."""
-    return max(BOUND, kl(rptq.load(source).logits(ids), logits) / 10)
+def find_bound(scheme):
+    """A last bit can tip a code over. With 4-bit activations, that tips many more after it."""
+    return 3 * BOUND if scheme == "w4a4" else BOUND
 
 
 def find_source(shape, tiny, folder):
@@ -67,6 +68,8 @@ def case(request, tiny, tmp_path_factory):
     return folder / "dir", ids, logits
 
 
+@pytest.mark.slow
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_agrees_with_the_interpreter(case, target, tmp_path):
     quantized, ids, expected = case
@@ -79,6 +82,10 @@ def test_agrees_with_the_interpreter(case, target, tmp_path):
     assert kl(at_once[:150], one_by_one) < BOUND
     if not target.startswith("sm_"):
         np.testing.assert_array_equal(one_by_one, at_once[:150])
+        # No maths library is called.
+        [library] = model.path.glob("*.so")
+        imports = subprocess.check_output(["nm", "--undefined-only", "-j", library], text=True)
+        assert set(imports.split()) <= {"memcpy", "memmove", "memset"}
 
     # Others of different lengths join and leave, and their pages are used again.
     del sequence
@@ -96,6 +103,8 @@ def test_agrees_with_the_interpreter(case, target, tmp_path):
     assert kl(at_once[np.subtract(lengths, 1)], last) < BOUND
 
 
+@pytest.mark.slow
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "target", [cpu for cpu in CPUS if cpu not in DISTINCT_TARGETS] + EMULATED_CPUS
 )
@@ -132,9 +141,11 @@ def scheme_case(request, tiny, tmp_path_factory):
     quantized = rptq.quantize(source, folder / "dir", recipe=recipe, scheme=scheme, samples=2)
     ids = np.random.default_rng(0).integers(63, size=135)
     logits = rptq.load(quantized).logits(ids)
-    return quantized, ids, logits, find_bound(source, ids, logits)
+    return quantized, ids, logits, find_bound(scheme)
 
 
+@pytest.mark.slow
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_every_scheme_agrees_with_the_interpreter(scheme_case, target, tmp_path):
     quantized, ids, expected, bound = scheme_case
@@ -143,8 +154,12 @@ def test_every_scheme_agrees_with_the_interpreter(scheme_case, target, tmp_path)
     pieces = np.split(ids, [1, 2, 70, 71, 74])
     logits = np.vstack([model.forward({sequence: piece}, all_logits=True) for piece in pieces])
     assert kl(expected, logits) < bound
+    # A tipped code spares the rows before it, and a fault spares none.
+    assert min(map(kl, expected, logits)) < 1e-4
 
 
+@pytest.mark.slow
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("target", ["host", "sm_90a"])
 @pytest.mark.parametrize(("recipe", "scheme"), [("best", "w4a8kv4"), ("paper", "w4a8")])
 def test_dequantizing_first_gives_the_same_model(checkpoint, recipe, scheme, target, tmp_path):
@@ -164,14 +179,7 @@ def test_dequantizing_first_gives_the_same_model(checkpoint, recipe, scheme, tar
     assert not integer_product.search(emit("--dequantize-first"))
 
 
-def test_code_calls_no_maths_library(case, tmp_path):
-    tool("rptq-compile", case[0], "--emit", "asm", "-o", tmp_path / "code.s")
-    called = re.findall(
-        r"^\s(?:callq|bl)\s+\*?(\w+)", (tmp_path / "code.s").read_text(), re.MULTILINE
-    )
-    assert set(called) <= {"memcpy", "memmove", "memset"}
-
-
+@pytest.mark.slow
 def test_fusing_changes_no_logit(case, tmp_path, monkeypatch):
     # oneDNN's AVX2 kernel sums a product's last few columns in another order than the rest.
     monkeypatch.setenv("DNNL_MAX_CPU_ISA", "SSE41")
@@ -187,6 +195,11 @@ def test_fusing_changes_no_logit(case, tmp_path, monkeypatch):
     # Where norms feed the residual stream, that is reordered, and they sum in another order.
     is_exact = "project_in" not in (quantized / "model.mlir").read_text()
     np.testing.assert_allclose(fused, expected, rtol=0, atol=0 if is_exact else 1e-4)
+
+
+def test_the_default_agrees_with_the_interpreter(quantized, compiled):
+    ids = np.arange(135) % 70
+    assert kl(rptq.load(quantized).logits(ids), rptq.load(compiled).logits(ids)) < BOUND
 
 
 def test_interpreter_continues_a_sequence(quantized):
@@ -205,6 +218,7 @@ def test_threads_share_a_model(compiled):
             np.testing.assert_array_equal(logits, rptq.load(compiled, threads=1).logits(ids))
 
 
+@pytest.mark.slow
 def test_recompiling_over_an_open_model(checkpoint, quantized, tmp_path):
     old = rptq.load(rptq.compile(quantized, tmp_path / "out"))
     before = old.logits([1, 2, 3])

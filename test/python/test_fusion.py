@@ -126,6 +126,7 @@ class Graph:
         return expected
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("seed", range(40))
 def test_random_graph(seed, tmp_path):
     graph = Graph(seed)

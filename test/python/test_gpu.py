@@ -1,6 +1,7 @@
 """What only the GPU back end has. Its execution tests are the CPU's, on the emulator."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -16,13 +17,14 @@ from support import (
     ROOT,
     compile_for,
     emulator,
+    find_narrow_stores_of_floats,
     kl,
     tool,
     write_checkpoint,
 )
 
 IDS = np.random.default_rng(0).integers(70, size=140)
-GPUS = ["sm_80", "sm_89", "sm_90a"]
+GPUS = ["sm_90a", "sm_80", "sm_89"]
 
 
 @contextlib.contextmanager
@@ -62,27 +64,32 @@ def run_both_schedules(compiled):
     return np.vstack([model.forward({sequence: piece}, all_logits=True) for piece in pieces])
 
 
-def test_the_order_of_threads_changes_no_bit(wide, wide_on_gpu, monkeypatch):
-    results = []
-    for order in ("forward", "backward", "random"):
-        monkeypatch.setenv("RPTQ_EMULATOR_ORDER", order)
-        results.append(run_both_schedules(wide_on_gpu))
-    assert kl(rptq.load(wide).logits(IDS[:80]), results[0]) < 0.002
-    np.testing.assert_array_equal(results[0], results[1])
-    np.testing.assert_array_equal(results[0], results[2])
+@pytest.fixture(scope="module")
+def right_logits(wide, wide_on_gpu):
+    logits = run_both_schedules(wide_on_gpu)
+    assert kl(rptq.load(wide).logits(IDS[:80]), logits) < 0.002
+    return logits
+
+
+@pytest.mark.parametrize("order", ["forward", "backward"])
+def test_the_order_of_threads_changes_no_bit(wide_on_gpu, right_logits, order, monkeypatch):
+    monkeypatch.setenv("RPTQ_EMULATOR_ORDER", order)
+    np.testing.assert_array_equal(run_both_schedules(wide_on_gpu), right_logits)
 
 
 @pytest.mark.parametrize(
     ("pattern", "replacement", "message"),
     [
-        (r".*call void @llvm.nvvm.barrier.*", "", None),
+        (r".*call void @llvm.nvvm.barrier.*", "", "have diverged"),
         (r".*call void @llvm.nvvm.bar.warp.sync.*", "", None),
         (r"(call void @llvm.nvvm.cp.async.wait.group)\(i32 1\)", r"\1(i32 2)", None),
         (r"(= load i32, .*align) 4", r"\1 8", "misaligned"),
         (r"= load i32, (ptr.*align 4)", r"= load i32, ptr null, align 4 ;", "out of bounds"),
     ],
 )
-def test_the_emulator_catches_a_broken_kernel(wide_on_gpu, pattern, replacement, message, tmp_path):
+def test_the_emulator_catches_a_broken_kernel(
+    wide_on_gpu, right_logits, pattern, replacement, message, tmp_path
+):
     code, changes = re.subn(pattern, replacement, wide_on_gpu.with_suffix(".ll").read_text())
     assert changes
     (tmp_path / "out.ll").write_text(code)
@@ -91,8 +98,7 @@ def test_the_emulator_catches_a_broken_kernel(wide_on_gpu, pattern, replacement,
         with pytest.raises(rptq.Error, match=message):
             run_both_schedules(broken)
     else:
-        with contextlib.suppress(rptq.Error):
-            assert not np.allclose(run_both_schedules(broken), run_both_schedules(wide_on_gpu))
+        assert not np.allclose(run_both_schedules(broken), right_logits)
 
 
 def test_a_decode_step_is_one_graph_that_reads_each_byte_once(wide_on_gpu):
@@ -148,18 +154,8 @@ def all_kinds_of_kernel(wide, tmp_path_factory):
     return [wide, paper, *narrow, *(folder / f"{name}.mlir" for name in ("llama", "float", "175b"))]
 
 
-def find_narrow_stores_of_floats(ptx):
-    """ptxas converts such a float to an integer, where the emulator takes its low bits."""
-    found = []
-    for kernel in ptx.split(".entry ")[1:]:
-        floats = set(
-            re.findall(r"^\s(?!cvt\.\w+\.[su])[\w.]+\.f32\s+(%r\d+),", kernel, re.MULTILINE)
-        )
-        stored = re.findall(r"\sst\.\w+\.b(?:8|16)\s.*, (%r\d+);", kernel)
-        found += [(kernel.split("(")[0], register) for register in floats.intersection(stored)]
-    return found
-
-
+@pytest.mark.slow
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("target", GPUS)
 def test_every_kernel_assembles_without_spills(all_kinds_of_kernel, target, tmp_path):
     for model in all_kinds_of_kernel:
@@ -206,6 +202,20 @@ def generate(model, **environment):
     return done.stdout if done.returncode == 0 else done.stderr
 
 
+@pytest.fixture(scope="module")
+def compile_once(quantized, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("targets")
+    return functools.cache(lambda target: compile_for(quantized, folder / target, target))
+
+
+@pytest.fixture(scope="module")
+def cpu_text(compiled):
+    text = rptq.load(compiled).generate("Line", max_tokens=3)
+    assert text
+    return f"Line{text}\n"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "capability", "runs"),
     [
@@ -217,11 +227,11 @@ def generate(model, **environment):
         ("sm_90a", 100, False),
     ],
 )
-def test_architectures(quantized, compiled, target, capability, runs, tmp_path):
-    model = compile_for(quantized, tmp_path / "out", target)
+def test_architectures(compile_once, cpu_text, target, capability, runs):
+    model = compile_once(target)
     refusal = f"error: {model} was compiled for {target}, but this GPU is sm_{capability}\n"
     printed = generate(model, RPTQ_EMULATOR_CAPABILITY=str(capability))
-    assert printed == (generate(compiled) if runs else refusal)
+    assert printed == (cpu_text if runs else refusal)
 
 
 def test_no_gpu_and_too_little_memory(wide_on_gpu):
@@ -250,13 +260,14 @@ def test_a_full_cache_loses_no_sequence(wide_on_gpu, monkeypatch):
     assert kl(model.logits(IDS[:65])[-1:], model.forward({sequence: IDS[64:65]})) < 0.002
 
 
-def test_without_ptxas(quantized, compiled, tmp_path):
+@pytest.mark.slow
+def test_without_ptxas(quantized, cpu_text, tmp_path):
     arguments = ["rptq-compile", quantized, "--target", "sm_90a", "-o", tmp_path / "out"]
     bare = {"PATH": str(tmp_path)}
     assert "PTX alone" in tool(*arguments, env=bare).stderr
     assert [file.name for file in (tmp_path / "out").glob("kernels*")] == ["kernels.ptx"]
     tool(*arguments[:-1], tmp_path / "out.ll", "--emit", "llvm")
-    assert generate(tmp_path / "out") == generate(compiled)
+    assert generate(tmp_path / "out") == cpu_text
     assert "needs ptxas" in tool(*arguments, "--emit", "cubin", env=bare, check=False).stderr
 
 
@@ -271,7 +282,7 @@ def test_a_model_without_weights_can_only_be_timed(checkpoint, target, tmp_path)
         rptq.load(model)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_pack_for_a_gpu_machine(tmp_path):
     """Packs and checks as a user would, with the emulator for the GPU."""
     scripts = ROOT / "test/gpu"

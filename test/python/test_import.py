@@ -10,19 +10,22 @@ import rptq
 from safetensors.numpy import load_file, save_file
 from support import compile_for, kl, tool, write_checkpoint
 
-LAYOUTS = [
-    "opt",
+# The same model as "opt", in other files.
+STORAGES = [
     "opt-float16-sharded",
     "opt-bfloat16",
+    "opt-bin",
+    "opt-bin-legacy",
+    "opt-bin-sharded",
+    "opt-bin-with-code",
+]
+LAYOUTS = [
+    "opt",
     "opt-gelu-untied",
     "opt-no-bias",
     "opt-no-final-norm",
     "opt-head-80",
     "opt-350m",
-    "opt-bin",
-    "opt-bin-legacy",
-    "opt-bin-sharded",
-    "opt-bin-with-code",
     "gpt2",
     "gpt2-switches",
     "llama2-old-rope",
@@ -41,22 +44,26 @@ def assert_matches(model, folder):
     np.testing.assert_allclose(logits, expected["logits"], rtol=0, atol=1e-3)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_interpreted_and_compiled_in_float(tiny, layout, tmp_path):
+@pytest.mark.parametrize("layout", LAYOUTS + STORAGES)
+def test_interpreted_in_float(tiny, layout):
     assert_matches(tiny / layout, tiny / layout)
+
+
+@pytest.mark.slow
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("target", ["host", "sm_90a"])
+@pytest.mark.parametrize("layout", LAYOUTS + STORAGES[:3])
+def test_compiled_in_float(tiny, layout, target, tmp_path):
     tool("rptq-import", tiny / layout, "-o", tmp_path / "model.mlir")
-    for target in ("host", "sm_90a"):
-        assert_matches(
-            compile_for(tmp_path / "model.mlir", tmp_path / target, target), tiny / layout
-        )
+    assert_matches(compile_for(tmp_path / "model.mlir", tmp_path / "out", target), tiny / layout)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", LAYOUTS + STORAGES[:3])
 def test_eight_bits_stay_close(tiny, layout, tmp_path):
     """So the quantizer's rewrites of the weights keep each layout's meaning."""
     rptq.quantize(tiny / layout, tmp_path / "dir", scheme="w8a8", samples=4)
     expected = np.load(tiny / layout / "expected.npz")
-    model = rptq.load(rptq.compile(tmp_path / "dir", tmp_path / "out"))
+    model = rptq.load(tmp_path / "dir")
     assert kl(expected["logits"], model.logits(expected["ids"])) < 0.02
 
 

@@ -44,6 +44,7 @@ def attention_ir(kinds, heads, size, key_heads):
     }}"""
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "kinds",
     [
@@ -85,6 +86,7 @@ def round_fitted(cluster, bits):
     return codes * ((cluster**2).sum(1) / (cluster * codes).sum(1))[:, None]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("size", "sizes", "bits"), [(2, [2, 4], 2), (8, [24], 3), (64, [64] * 3, 4), (256, [256], 7)]
 )

@@ -1,5 +1,7 @@
 """Offsets past 4 GiB, in sparse files that take no room, and a cache that grows with use."""
 
+import functools
+import itertools
 import json
 import math
 import re
@@ -15,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rptq
+from rptq.source import read_manifest
 from shapes import SHAPES
 from support import compile_for, tool
 
@@ -55,7 +58,7 @@ def test_zip_past_4_gib(tiny, tmp_path):
     np.testing.assert_array_equal(rptq.load(tmp_path).logits(IDS), rptq.load(source).logits(IDS))
 
 
-def test_a_huge_text_is_refused_unread(checkpoint, tmp_path):
+def test_a_huge_text_is_refused(checkpoint, tmp_path):
     with (tmp_path / "text").open("wb") as file:
         file.truncate(GAP)
     with pytest.raises(rptq.Error, match="is larger than 256 MiB"):
@@ -85,7 +88,11 @@ def test_chat_takes_a_model_of_billions_and_says_how_long(checkpoint, tmp_path):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         line = process.stderr.readline()
         process.kill()
-    assert re.fullmatch(r"quantizing needs about .* and \d+ min\n", line)
+    pattern = r"quantizing needs about (\S+) GB of memory, (\S+) GB of disk and (\d+) min\n"
+    memory, disk, minutes = map(float, re.fullmatch(pattern, line).groups())
+    # It holds a block at a time, and writes half a byte for each weight.
+    assert memory * 1e9 < end < 4 * disk * 1e9
+    assert minutes >= 1
 
 
 def write_config(folder, **config):
@@ -95,15 +102,49 @@ def write_config(folder, **config):
 
 
 @pytest.mark.slow
-def test_compiled_weights_past_4_gib(tmp_path):
-    model = write_config(tmp_path, num_hidden_layers=40)
-    assert json.loads((model / "manifest.json").read_text())["weightBytes"] > 1 << 32
-    done = tool("rptq-run", model, "--bench", "--prompt", 0, "--generate", 1)
-    assert json.loads(done.stdout)["decode_tokens_per_second"] > 0
+def test_the_compiler_places_weights_past_4_gib(tmp_path):
+    manifest = read_manifest(write_config(tmp_path, num_hidden_layers=40))
+    streams = sorted(
+        (work["streamOffset"], work["streamOffset"] + work["streamBytes"])
+        for work in (launch["work"] for launch in manifest["launches"])
+        if work["streamBytes"]
+    )
+    # Seven matrices a block, and the head.
+    assert len(streams) >= 40 * 7 + 1
+    bounds = [0, *itertools.chain(*streams), manifest["weightBytes"]]
+    assert bounds == sorted(bounds)
+    assert streams[-1][0] > 1 << 32
+
+
+def find_checksum(manifest, folder):
+    """FNV-1a, as ManifestJson.h has it."""
+    fields = {key: value for key, value in manifest.items() if key != "checksum"}
+    data = json.dumps(fields, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+    data += b"".join((folder / name).read_bytes() for name in [*manifest["code"], "tables.bin"])
+    return functools.reduce(
+        lambda state, byte: (state ^ byte) * 0x100000001B3 % (1 << 64), data, 0xCBF29CE484222325
+    )
+
+
+@pytest.mark.slow
+def test_the_runtime_finds_weights_past_4_gib(compiled, tmp_path):
+    gap, weights = 1 << 32, 1
+    moved = shutil.copytree(compiled, tmp_path / "out")
+    with (moved / "weights.bin").open("wb") as file:
+        file.seek(gap)
+        file.write((compiled / "weights.bin").read_bytes())
+    manifest = read_manifest(compiled)
+    manifest["weightBytes"] += gap
+    for launch in manifest["launches"]:
+        launch["work"]["streamOffset"] += gap
+        for argument in launch["arguments"]:
+            argument["offset"] += gap * (argument["space"] == weights)
+    manifest["checksum"] = find_checksum(manifest, moved)
+    (moved / "manifest.json").write_text(json.dumps(manifest))
+    np.testing.assert_array_equal(rptq.load(moved).logits(IDS), rptq.load(compiled).logits(IDS))
 
 
 def test_the_cache_grows_with_use(tmp_path):
-    """A cache for the whole context would take 17 GB."""
     sizes = {
         "hidden_size": 512,
         "intermediate_size": 64,
@@ -112,8 +153,16 @@ def test_the_cache_grows_with_use(tmp_path):
     }
     model = write_config(tmp_path, **sizes, num_hidden_layers=8, max_position_embeddings=1 << 21)
 
-    def limit():
-        resource.setrlimit(resource.RLIMIT_DATA, (300 << 20,) * 2)
+    manifest = read_manifest(model)
+    assert manifest["pageBytes"] * (1 << 21) // manifest["pageTokens"] > 10e9
 
-    done = tool("rptq-run", model, "--bench", "--generate", 2, "--threads", 2, preexec_fn=limit)
-    assert json.loads(done.stdout)["prefill_tokens_per_second"] > 0
+    def run(batch):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_DATA, (300 << 20,) * 2)
+
+        load = ["--prompt", 0, "--generate", 1, "--depth", 65, "--batch", batch, "--threads", 2]
+        return tool("rptq-run", model, "--bench", *load, preexec_fn=limit, check=False)
+
+    assert run(batch=8).returncode == 0
+    # The limit does hold for the cache.
+    assert run(batch=512).stderr.startswith("error: out of memory")

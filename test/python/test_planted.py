@@ -10,7 +10,7 @@ import pytest
 import rptq
 from checkpoints import FAMILIES
 from rptq.describe import describe
-from support import ALPHABET, kl, tool
+from support import ALPHABET, SANITIZED_QUANTIZER, kl, tool
 
 RANDOM = np.random.default_rng(0)
 PROMPTS = RANDOM.integers(len(ALPHABET), size=(4, planted.CONTEXT))
@@ -34,6 +34,7 @@ def name(parameter):
     return getattr(parameter, "__name__", parameter)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("mechanism", planted.MECHANISMS, ids=name)
 def test_the_default_survives(mechanism, family, tmp_path):
@@ -42,13 +43,14 @@ def test_the_default_survives(mechanism, family, tmp_path):
     assert_good(source, quantized)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mechanism", "family"), list(zip(planted.MECHANISMS, cycle(FAMILIES))), ids=name
 )
 def test_under_sanitizers(mechanism, family, tmp_path):
     """The tool has no tokenizer, and takes BOS from the config."""
     source = planted.write_planted(tmp_path / "float", family, mechanism)
-    tool("rptq-quantize-sanitized", source, "-o", tmp_path / "dir", "--samples", 8)
+    tool(SANITIZED_QUANTIZER, source, "-o", tmp_path / "dir", "--samples", 8)
     assert_good(source, tmp_path / "dir")
 
 

@@ -65,6 +65,8 @@ def build_case(random, sizes, outputs, bits, scaling):
     return ir, rows, rows @ ((codes - zeros[:, cluster]) * scales[:, cluster]).T + bias
 
 
+@pytest.mark.slow
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize(
     ("bits", "scaling"),
     [(bits, scaling) for bits in (3, 4, 8) for scaling in ("static", "dynamic", "float")]
@@ -101,6 +103,7 @@ def estimate_with_shortlist(rows, codes, zeros, scales, *, exact, dropped, group
     return results
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(("bits", "top", "size", "exact"), [(7, 4, 128, 1), (8, 3, 64, 2)])
 @pytest.mark.parametrize("target", CPUS + EMULATED_CPUS)
 def test_a_shortlist_on_a_tied_table(target, bits, top, size, exact, tmp_path):

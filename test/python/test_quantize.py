@@ -11,6 +11,7 @@ from support import TEXT, folder_bytes, kl, tool, write_checkpoint
 IDS = np.random.default_rng(1).integers(70, size=150)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["best", "paper"])
 def test_same_seed_gives_the_same_bytes(recipe, tmp_path):
     """On one CPU as on all, with matrices large enough to be shared among threads."""
@@ -19,15 +20,23 @@ def test_same_seed_gives_the_same_bytes(recipe, tmp_path):
     def build(name, seed, **options):
         arguments = ["--recipe", recipe, "--samples", 3, "--seed", seed]
         tool("rptq-quantize", source, "-o", tmp_path / name, *arguments, **options)
-        compiled = rptq.compile(tmp_path / name, tmp_path / f"{name}.out")
-        return folder_bytes(tmp_path / name), folder_bytes(compiled)
+        return folder_bytes(tmp_path / name)
 
     one_cpu = {min(os.sched_getaffinity(0))}
     first = build("first", 5)
     assert build("again", 5, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)) == first
-    assert build("other", 6)[1]["weights.bin"] != first[1]["weights.bin"]
+    weights = "model.weights.safetensors"
+    assert build("other", 6)[weights] != first[weights]
 
 
+def test_compiling_again_gives_the_same_bytes(quantized, compiled, tmp_path):
+    one_cpu = {min(os.sched_getaffinity(0))}
+    arguments = [quantized, "-o", tmp_path]
+    tool("rptq-compile", *arguments, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
+    assert folder_bytes(tmp_path) == folder_bytes(compiled)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["best", "paper"])
 def test_error_is_small_and_falls_with_more_bits(recipe, tmp_path):
     # Wide enough that the paper's 32 clusters do not give each weight a scale of its own.
@@ -48,6 +57,8 @@ def test_error_is_small_and_falls_with_more_bits(recipe, tmp_path):
     assert 2 * error("w8a8") < error("w4a8") < 0.05
 
 
+@pytest.mark.slow
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("width", [3, 4])
 def test_weights_are_packed(width, tmp_path):
     scheme = f"w4a8,blocks.*:weights={width}"
@@ -64,6 +75,7 @@ def test_weights_are_packed(width, tmp_path):
     assert ((bits > width) & (bits < width + 0.4)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["best", "paper"])
 def test_degenerate_model_and_text(recipe, tmp_path):
     def flatten(tensors):

@@ -23,7 +23,12 @@ from support import ROOT, compile_for, kl, tool
 pytestmark = pytest.mark.slow
 GPT2 = "openai-community/gpt2"
 DATA = Path(os.environ.get("RPTQ_DATA", ROOT.parent / "shared/data"))
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="no evaluation data: set RPTQ_DATA")
+
+
+def needs_data(test):
+    """Each of these takes minutes."""
+    skip = pytest.mark.skipif(not DATA.is_dir(), reason="no evaluation data: set RPTQ_DATA")
+    return pytest.mark.exhaustive(skip(test))
 
 
 def quantize(folder, recipe):
@@ -146,9 +151,12 @@ def first_run(tmp_path_factory):
 
 def test_from_a_hub_name_to_text(first_run):
     assert first_run[0] == "Monday, Tuesday, Wednesday, Thursday\n"
-    assert describe(first_run[1])["source"]["name"] == "distilbert/distilgpt2"
+    found = describe(first_run[1])
+    assert found["source"]["name"] == "distilbert/distilgpt2"
+    assert found["check"]["kl"] < found["check"]["plain_kl"] / 2
 
 
+@pytest.mark.exhaustive
 def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(first_run, tmp_path):
     quantized = first_run[1]
 

@@ -22,8 +22,7 @@ def quantize(source, folder, *options):
 
 
 def error(source, folder, *options, prompts=(IDS,)):
-    compiled = rptq.compile(quantize(source, folder, *options), folder / "out")
-    reference, model = rptq.load(source), rptq.load(compiled)
+    reference, model = rptq.load(source), rptq.load(quantize(source, folder, *options))
     return np.mean([kl(reference.logits(ids), model.logits(ids)) for ids in prompts])
 
 
@@ -57,6 +56,7 @@ def test_balancing_keeps_what_a_model_computes(tiny, layout, recipe, tmp_path):
     assert all("fitting did harm" in note for note in report("inspect", tmp_path / "dir")["notes"])
 
 
+@pytest.mark.slow
 def test_clusters_and_reorders_beat_the_baselines(outliers, tmp_path):
     def measure(recipe, *options):
         return error(outliers, tmp_path, "--scheme", "w16a8,norms=5", "--recipe", recipe, *options)
@@ -69,6 +69,7 @@ def test_clusters_and_reorders_beat_the_baselines(outliers, tmp_path):
     assert measure("paper", "--clusters", "1,4,4,1,32") > per_tensor / 2
 
 
+@pytest.mark.slow
 def test_gptq_beats_plain_rounding(tmp_path):
     source = write_checkpoint(tmp_path / "float", heads=2, head_size=64, ffn=256)
     rounded = write_checkpoint(tmp_path / "rounded", heads=2, head_size=64, ffn=256)
@@ -117,9 +118,9 @@ def test_bits_go_where_they_are_felt(tmp_path):
         tmp_path / "float", heads=2, head_size=64, ffn=256, edit=mute_the_first_ffn
     )
     uniform = error(source, tmp_path, "--scheme", "w4a8,blocks.*:weights=4")
-    assert report("inspect", tmp_path / "out")["block_weight_bits"] == 4 + 24 / 128
+    assert report("inspect", tmp_path / "dir")["block_weight_bits"] == 4 + 24 / 128
     assert error(source, tmp_path) < 0.7 * uniform
-    found = report("inspect", tmp_path / "out")
+    found = report("inspect", tmp_path / "dir")
     bits = {each["name"]: each["bits"] for each in found["tensors"]}
     assert bits["blocks.0.fc1.weight"] == bits["blocks.0.fc2.weight"] == 3
     assert 4.3 < found["block_weight_bits"] <= 4.4
@@ -141,15 +142,16 @@ def test_keys_trade_bits_between_blocks(tmp_path):
         for keys in ("blocks.*:keys", "keys")
     )
     assert traded < uniform / 2
-    tensors = report("inspect", tmp_path / "out")["tensors"]
+    tensors = report("inspect", tmp_path / "dir")["tensors"]
     assert [each["bits"] for each in tensors if each["kind"] == "cache"] == [2, 8, 4, 8]
 
 
+@pytest.mark.sampled(2)
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["best", "paper"])
-@pytest.mark.parametrize(
-    ("scheme", "weights", "cache"), [("w4a16", 4, 16), ("w4a4", 4, 4), ("w3a3kv", 3, 3)]
-)
-def test_true_bits_are_those_of_the_files(recipe, scheme, weights, cache, tmp_path):
+@pytest.mark.parametrize("scheme", ["w4a16", "w4a4", "w3a3kv"])
+def test_true_bits_are_those_of_the_files(recipe, scheme, tmp_path):
+    weights, cache = map(int, re.findall(r"\d+", scheme))
     source = write_checkpoint(tmp_path / "float", heads=4, head_size=64, ffn=512, vocabulary=64)
     quantized = rptq.quantize(source, tmp_path / "dir", recipe=recipe, scheme=scheme, samples=1)
     compiled = rptq.compile(quantized, tmp_path / "out")

@@ -17,6 +17,8 @@ def memory(*arguments):
     return {part["part"]: part for part in report("memory", *arguments)["parts"]}
 
 
+@pytest.mark.slow
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("recipe", "scheme"), [("best", "w4a8"), ("best", "w4a4"), ("paper", "w3a3kv")]
 )
@@ -111,7 +113,9 @@ def run_example(name, *arguments, cwd):
     return {row[0]: row[1:] for row in rows}
 
 
-def test_paper_tables(checkpoint, tmp_path):
+@pytest.mark.slow
+def test_paper_tables(tmp_path):
+    checkpoint = write_checkpoint(tmp_path / "float", layers=1)
     lines = TEXT.splitlines()
     (tmp_path / "wiki").write_text(TEXT)
     (tmp_path / "ptb").write_text("".join(f" {line} \n" for line in lines))
@@ -138,6 +142,7 @@ def test_paper_tables(checkpoint, tmp_path):
     assert float(table["C4"][5]) == perplexity(compiled, TEXT)
 
 
+@pytest.mark.exhaustive
 def test_cluster_ablation(checkpoint, tmp_path):
     (tmp_path / "text").write_text(TEXT)
     options = ["--text", "text", "--calibration", "text", "--samples", 2, "--windows", 2]

@@ -2,6 +2,7 @@
 
 import pytest
 from checkpoints import Shape
+from support import SANITIZED_QUANTIZER
 from widths import check_block
 
 RAGGED = {
@@ -13,6 +14,7 @@ RAGGED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RAGGED)
 def test_a_ragged_block_under_sanitizers(name, tmp_path):
-    check_block(RAGGED[name], tmp_path, "rptq-quantize-sanitized")
+    check_block(RAGGED[name], tmp_path, SANITIZED_QUANTIZER)

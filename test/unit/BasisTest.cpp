@@ -20,13 +20,13 @@ static Matrix drawCovariance(int64_t size, unsigned seed) {
     for (float &value : root.row(i))
       value = length * normal(random);
   }
-  return multiply(view(root).transposed(), view(root));
+  return multiply(transpose(view(root)), view(root));
 }
 
 static float getTrace(const Matrix &matrix) {
   float trace = 0;
   for (int64_t i = 0; i < matrix.rows(); ++i)
-    trace += matrix(i, i);
+    trace += matrix[i, i];
   return trace;
 }
 
@@ -35,10 +35,10 @@ TEST(Basis, KeepsDotProductsAndLessensHarm) {
     const Matrix spread = drawCovariance(size, 1);
     const Matrix fisher = drawCovariance(size, 2);
     const Basis basis = Basis::findBest(spread, fisher);
-    Matrix identity = multiply(view(basis.own).transposed(), view(basis.dual));
+    Matrix identity = multiply(transpose(view(basis.own)), view(basis.dual));
     for (int64_t i = 0; i < size; ++i)
       for (int64_t j = 0; j < size; ++j)
-        ASSERT_NEAR(identity(i, j), i == j, 1e-4)
+        ASSERT_NEAR((identity[i, j]), i == j, 1e-4)
             << size << ' ' << i << ' ' << j;
 
     float harm = getTrace(basis.getDual().convertFisher(spread)) *

@@ -26,7 +26,7 @@ static void expectShares(float temperature, float topP,
   for (size_t next = 0; float logit : toLogits({0.1F, 0.5F, 0.15F, 0.25F}))
     logits[std::exchange(next, next + kGap)] = logit;
   auto sampler =
-      openHandle<rptq_sampler>(rptq_sampler_open, temperature, topP, 7);
+      openHandle<rptq_sampler>(rptq_sampler_open, temperature, topP, 7).value();
   std::vector<double> shares(expected.size());
   for (int draw = 0; draw < kDraws; ++draw) {
     int32_t token = 0;

@@ -1,4 +1,4 @@
-// Building this file shows that the public headers are C.
+// Building this file shows that the public headers are C99.
 
 #include "rptq-c/Compiler.h"
 #include "rptq-c/Runtime.h"

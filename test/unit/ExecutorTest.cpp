@@ -6,6 +6,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 
@@ -66,7 +67,7 @@ TEST(Executor, FinishesAllStagesOfALevelFirst) {
   }
 }
 
-using Allowance = mlir::rptq::InTemporaryFolder;
+using Allowance = InTemporaryFolder;
 
 TEST_F(Allowance, FollowsTheQuotaOfAnyEnclosingGroup) {
   using Files = std::vector<std::pair<const char *, const char *>>;

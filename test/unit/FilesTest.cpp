@@ -1,6 +1,8 @@
 //===- FilesTest.cpp - Folders appear whole, and spare others -------------===//
 
+#include "rptq/Support/Files.h"
 #include "TemporaryFolder.h"
+#include "llvm/Support/FileSystem.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -15,7 +17,7 @@ struct FolderTest : InTemporaryFolder {
   }
 
   std::string write(StringRef text, bool fails = false) {
-    return getMessage(writeFolder(folder / "out", "kind", [&](const Path &to) {
+    return toString(writeFolder(folder / "out", "kind", [&](const Path &to) {
       put(to / "data", text);
       put(to / "manifest.json", R"({"format": "kind", "files": ["data"]})");
       return fails ? makeError("failed") : Error(Error::success());
@@ -26,7 +28,6 @@ struct FolderTest : InTemporaryFolder {
     return std::distance(std::filesystem::directory_iterator(folder), {});
   }
 };
-} // namespace
 
 TEST_F(FolderTest, ReplacesItsOwn) {
   ASSERT_EQ(write("old"), "");
@@ -55,3 +56,5 @@ TEST_F(FolderTest, SparesAFileOfTheSameName) {
   EXPECT_TRUE(StringRef(write("new")).contains("Not a directory"));
   EXPECT_EQ(get(folder / "out"), "mine");
 }
+
+} // namespace

@@ -31,7 +31,7 @@ struct GPTQTest : testing::Test {
   }
 
   Matrix apply(const Matrix &layer) const {
-    return multiply(view(input), view(layer).transposed());
+    return multiply(view(input), transpose(view(layer)));
   }
 
   static double getError(const Matrix &actual, const Matrix &expected) {
@@ -55,7 +55,6 @@ struct GPTQTest : testing::Test {
   WeightedRows rows{input, noFactors, /*centre=*/false};
   Hessian hessian{rows};
 };
-} // namespace
 
 TEST_F(GPTQTest, BlocksOfAHessianAreRoundedEachByItself) {
   // The blocks end inside clusters, and the last is narrower than the others.
@@ -64,7 +63,7 @@ TEST_F(GPTQTest, BlocksOfAHessianAreRoundedEachByItself) {
   Matrix masked = hessian.get();
   for (int64_t i = 0; i < kColumns; ++i)
     for (int64_t j = 0; j < kColumns; ++j)
-      masked(i, j) *= i / kWidth == j / kWidth ? 1 : 0;
+      masked[i, j] *= i / kWidth == j / kWidth ? 1 : 0;
   Matrix whole = *Hessian(std::move(masked)).factorInverse(0.01F);
 
   Matrix expected = roundWeight(weight, type, whole, false).dequantize();
@@ -87,7 +86,7 @@ TEST_F(GPTQTest, BFloat16ProductsAreNearExactOnes) {
   const Matrix b = draw(77, 790);
   const Matrix flipped = b.transposed();
   const Matrix start = draw(401, 790);
-  for (ConstBlock2D right : {view(b), view(flipped).transposed()}) {
+  for (ConstMatrixView right : {view(b), transpose(view(flipped))}) {
     Matrix exact = start;
     Matrix rough = start;
     multiply(view(a), right, view(exact), -2, 3);
@@ -95,26 +94,26 @@ TEST_F(GPTQTest, BFloat16ProductsAreNearExactOnes) {
     EXPECT_LT(getError(rough, exact), 1e-4 * getError(exact, start));
   }
   Hessian rough(WeightedRows(b, noFactors, false), 0, Precision::BFloat16);
-  const Matrix exact = multiply(view(b).transposed(), view(b));
+  const Matrix exact = multiply(transpose(view(b)), view(b));
   EXPECT_LT(getError(rough.get(), exact),
             1e-4 * getError(exact, Matrix(790, 790)));
 }
 
 TEST_F(GPTQTest, FactorInvertsTheDampedHessian) {
   const Matrix factor = *hessian.factorInverse(0.1F);
-  Matrix damped = multiply(view(input).transposed(), view(input));
+  Matrix damped = multiply(transpose(view(input)), view(input));
   float trace = 0;
   for (int64_t i = 0; i < kColumns; ++i)
-    trace += damped(i, i);
+    trace += damped[i, i];
   for (int64_t i = 0; i < kColumns; ++i)
-    damped(i, i) += 0.1F * trace / kColumns;
+    damped[i, i] += 0.1F * trace / kColumns;
 
   Matrix product = multiply(
-      view(multiply(view(factor).transposed(), view(factor))), view(damped));
+      view(multiply(transpose(view(factor)), view(factor))), view(damped));
   for (int64_t i = 0; i < kColumns; ++i) {
     for (int64_t j = 0; j < kColumns; ++j) {
-      ASSERT_NEAR(product(i, j), i == j, 1e-4);
-      ASSERT_TRUE(j >= i || factor(i, j) == 0);
+      ASSERT_NEAR((product[i, j]), i == j, 1e-4);
+      ASSERT_TRUE(j >= i || (factor[i, j]) == 0);
     }
   }
 }
@@ -124,8 +123,8 @@ TEST_F(GPTQTest, PlainRoundingIsWithinHalfAStep) {
   Matrix values = Weight(rounded).dequantize();
   for (int64_t i = 0; i < kRows; ++i)
     for (int64_t j = 0; j < kColumns; ++j)
-      ASSERT_LE(std::abs(values(i, j) - weight(i, j)),
-                0.5001F * rounded.scales(i, (j >= 5) + (j >= 45)));
+      ASSERT_LE(std::abs((values[i, j]) - (weight[i, j])),
+                0.5001F * (rounded.scales[i, (j >= 5) + (j >= 45)]));
 }
 
 TEST_F(GPTQTest, BeatsPlainRounding) {
@@ -139,9 +138,9 @@ TEST_F(GPTQTest, BeatsPlainRounding) {
 TEST_F(GPTQTest, RowsMakeUpForEachOther) {
   // The model feels only a few mixes of the rows.
   const Matrix mixes = draw(40, kRows);
-  const Matrix fisher = multiply(view(mixes).transposed(), view(mixes));
+  const Matrix fisher = multiply(transpose(view(mixes)), view(mixes));
   auto getFelt = [&](const Matrix &layer) {
-    return multiply(view(apply(layer)), view(mixes).transposed());
+    return multiply(view(apply(layer)), transpose(view(mixes)));
   };
   const Matrix factor = *hessian.factorInverse(0.01F);
   auto getHarm = [&](const Matrix &known) {
@@ -174,3 +173,5 @@ TEST_F(GPTQTest, ZeroWeightsStayZero) {
                                *hessian.factorInverse(0.01F), true);
   EXPECT_EQ(getMagnitude(std::move(rounded).dequantize().flat()), 0);
 }
+
+} // namespace

@@ -3,29 +3,19 @@
 #ifndef TEST_UNIT_TEMPORARYFOLDER_H
 #define TEST_UNIT_TEMPORARYFOLDER_H
 
-#include "rptq/Support/Files.h"
-#include "llvm/Support/FileSystem.h"
-
 #include <gtest/gtest.h>
 
-namespace mlir::rptq {
+#include <filesystem>
 
 struct InTemporaryFolder : testing::Test {
   void SetUp() override {
-    SmallString<128> name;
-    ASSERT_FALSE(llvm::sys::fs::createUniqueDirectory("rptq-test", name));
-    folder = name.c_str();
+    std::string name = testing::TempDir() + "rptq-test-XXXXXX";
+    ASSERT_NE(mkdtemp(name.data()), nullptr);
+    folder = name;
   }
   void TearDown() override { std::filesystem::remove_all(folder); }
 
-  Path folder;
+  std::filesystem::path folder;
 };
-
-/// Empty for a success.
-inline std::string getMessage(Error error) {
-  return llvm::toString(std::move(error));
-}
-
-} // namespace mlir::rptq
 
 #endif // TEST_UNIT_TEMPORARYFOLDER_H

@@ -23,18 +23,18 @@ TEST_F(WeightTest, SurvivesAFileAtEveryWidth) {
       code = index * 37 % (1U << bits);
     for (auto [index, scale] : llvm::enumerate(weight.scales.flat()))
       scale = static_cast<float>(1 + index);
-    weight.zeroPoints(1, 1) = 3;
+    weight.zeroPoints[1, 1] = 3;
 
     TensorStore written;
     weight.write("w", written);
     EXPECT_EQ(written.at("w.codes").shape.back(), (5 * bits + 7) / 8);
-    ASSERT_EQ(getMessage(writeSafetensors(folder / "file", written)), "");
+    ASSERT_EQ(toString(writeSafetensors(folder / "file", written)), "");
     TensorStore store;
-    ASSERT_EQ(getMessage(readSafetensors(folder / "file", store)), "");
+    ASSERT_EQ(toString(readSafetensors(folder / "file", store)), "");
 
     OwningOpRef<ParameterOp> op =
         ParameterOp::create(builder, builder.getUnknownLoc(), type, "w");
-    ASSERT_EQ(getMessage(verifyWeights(*op, store)), "");
+    ASSERT_EQ(toString(verifyWeights(*op, store)), "");
     EXPECT_EQ(Weight::read(op->getResult(), store).dequantize().flat(),
               std::move(weight).dequantize().flat());
   }
@@ -42,13 +42,13 @@ TEST_F(WeightTest, SurvivesAFileAtEveryWidth) {
 
 TEST_F(WeightTest, EveryTruncationIsAnError) {
   Path path = folder / "file";
-  ASSERT_EQ(getMessage(writeSafetensors(
+  ASSERT_EQ(toString(writeSafetensors(
                 path, {{"w", LazyTensor::of({2, 3}, Matrix(2, 3))}})),
             "");
   for (size_t size = std::filesystem::file_size(path); size-- > 0;) {
     std::filesystem::resize_file(path, size);
     TensorStore store;
-    EXPECT_TRUE(StringRef(getMessage(readSafetensors(path, store)))
+    EXPECT_TRUE(StringRef(toString(readSafetensors(path, store)))
                     .contains("truncated"));
   }
 }

@@ -1,49 +1,17 @@
 //===- Engine.h - What stands behind the C API's handles ------------------===//
-//
-// The runtime reports errors by exceptions, which `guard` stops at the C API.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef RPTQ_RUNTIME_ENGINE_H
 #define RPTQ_RUNTIME_ENGINE_H
 
 #include "rptq-c/Runtime.h"
+#include "rptq/Runtime/Errors.h"
 #include "rptq/Runtime/Manifest.h"
 
 #include <memory>
 #include <mutex>
 #include <span>
-#include <sstream>
 
 namespace rptq_runtime {
-
-template <typename... Parts>
-[[noreturn]] void fail(const Parts &...parts) {
-  std::ostringstream message;
-  (message << ... << parts);
-  throw std::runtime_error(message.str());
-}
-
-/// Passes on the failure of a call of the C API.
-inline void check(bool succeeded) {
-  if (!succeeded)
-    fail(rptq_last_error());
-}
-
-void setLastError(const char *message) noexcept;
-
-/// Runs `body`, and turns an exception into a status and the last error.
-int guard(auto &&body) noexcept {
-  try {
-    body();
-    return 0;
-  } catch (const std::bad_alloc &) {
-    setLastError("out of memory");
-  } catch (const std::exception &error) {
-    setLastError(error.what());
-  }
-  return 1;
-}
 
 /// What an engine remembers of one sequence.
 struct SequenceState {

@@ -5,7 +5,9 @@
 
 #include "rptq-c/Runtime.h"
 
+#include <expected>
 #include <memory>
+#include <string>
 
 namespace rptq_runtime {
 
@@ -21,11 +23,13 @@ struct Closer {
 template <typename T>
 using Handle = std::unique_ptr<T, Closer>;
 
-/// Calls a function that opens a `T`. The handle is null if it fails.
+/// Calls a function that opens a `T`.
 template <typename T>
-Handle<T> openHandle(auto open, auto... arguments) {
+std::expected<Handle<T>, std::string> openHandle(auto open, auto... arguments) {
   T *opened = nullptr;
-  return Handle<T>(open(arguments..., &opened) == 0 ? opened : nullptr);
+  if (open(arguments..., &opened) != 0)
+    return std::unexpected(rptq_last_error());
+  return Handle<T>(opened);
 }
 
 } // namespace rptq_runtime

@@ -22,8 +22,8 @@ public:
   int64_t columns() const { return numColumns; }
   bool empty() const { return elements.empty(); }
 
-  T &operator()(int64_t i, int64_t j) { return elements[getIndex(i, j)]; }
-  T operator()(int64_t i, int64_t j) const { return elements[getIndex(i, j)]; }
+  T &operator[](int64_t i, int64_t j) { return elements[getIndex(i, j)]; }
+  T operator[](int64_t i, int64_t j) const { return elements[getIndex(i, j)]; }
   MutableArrayRef<T> flat() { return {elements.data(), elements.size()}; }
   ArrayRef<T> flat() const { return {elements.data(), elements.size()}; }
   MutableArrayRef<T> row(int64_t i) {
@@ -64,7 +64,7 @@ public:
     MatrixOf result(numRows, std::ssize(sources));
     for (int64_t i = 0; i < numRows; ++i)
       for (int64_t j = 0; j < result.columns(); ++j)
-        result(i, j) = (*this)(i, sources[j]);
+        result[i, j] = (*this)[i, sources[j]];
     return result;
   }
 
@@ -75,7 +75,7 @@ public:
     for (int64_t band = 0; band < numRows; band += kBand)
       for (int64_t j = 0; j < numColumns; ++j)
         for (int64_t i = band; i < std::min(band + kBand, numRows); ++i)
-          result(j, i) = (*this)(i, j);
+          result[j, i] = (*this)[i, j];
     return result;
   }
 

@@ -1,30 +1,25 @@
-//===- WideVectors.h - Hot loops in AVX2, where there is that -------------===//
+//===- WideVectors.h - Hot loops in the CPU's widest vectors --------------===//
 
 #ifndef RPTQ_SUPPORT_WIDEVECTORS_H
 #define RPTQ_SUPPORT_WIDEVECTORS_H
 
-namespace mlir::rptq {
+#include <cmath>
 
-#ifdef __x86_64__
-template <auto function>
-[[gnu::target("avx2"), gnu::flatten]] void callInAVX2(auto... arguments) {
-  function(arguments...);
+// Clang leaves out the inline functions that a clone calls. And a clone is
+// chosen while its library loads, before ThreadSanitizer has started.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+/// Compiles a function once for each width of vector.
+#define RPTQ_WIDEST_VECTORS [[gnu::target_clones("avx512f", "avx2", "default")]]
+
+// glibc has these for vectors, but declares that only under -ffast-math.
+extern "C" {
+#pragma omp declare simd notinbranch
+float expf(float) noexcept;
+#pragma omp declare simd notinbranch
+float erff(float) noexcept;
 }
+#else
+#define RPTQ_WIDEST_VECTORS
 #endif
-
-/// Calls `function`, compiled once more for wider vectors if the CPU has them.
-/// Loops over `exp()` gain the most.
-template <auto function>
-void callWithWideVectors(auto... arguments) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) {
-    callInAVX2<function>(arguments...);
-    return;
-  }
-#endif
-  function(arguments...);
-}
-
-} // namespace mlir::rptq
 
 #endif // RPTQ_SUPPORT_WIDEVECTORS_H

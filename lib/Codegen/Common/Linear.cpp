@@ -22,7 +22,7 @@ static void foldBias(LinearOp op, const TensorStore &store, float *folded) {
     double bias = folded[row];
     for (const ClusterRecord &cluster : clusters)
       for (int64_t column = cluster.begin; column < cluster.end; ++column)
-        bias -= double{cluster.scale} * cluster.zeroPoint * weight(row, column);
+        bias -= double{cluster.scale} * cluster.zeroPoint * weight[row, column];
     folded[row] = static_cast<float>(bias);
   }
 }

@@ -123,17 +123,17 @@ void PanelLayout::pack(const Weight &weight,
     for (const Piece &piece : pieces) {
       uint32_t element =
           isQuantized()
-              ? weight.codes(row, piece.column) >> lowBits
-              : std::bit_cast<uint32_t>(weight.values(row, piece.column));
+              ? weight.codes[row, piece.column] >> lowBits
+              : std::bit_cast<uint32_t>(weight.values[row, piece.column]);
       first[piece.word * pitch] |=
           element >> piece.skipped << std::countr_zero(piece.mask) & piece.mask;
     }
     for (int64_t cluster : llvm::seq(firstCluster, endCluster)) {
       int64_t at = (panel * clusters + cluster) * width + lane;
-      scales[at] = toBFloat16(weight.scales(row, cluster) *
+      scales[at] = toBFloat16(weight.scales[row, cluster] *
                               static_cast<float>(1 << lowBits));
       // The remainder takes as much of the zero point as centres it.
-      int whole = weight.zeroPoints(row, cluster);
+      int whole = weight.zeroPoints[row, cluster];
       int centre =
           std::min(whole, (1 << (isRemainder ? packing.bits : lowBits)) / 2);
       zeroPoints[at] = isRemainder ? centre : whole - centre;

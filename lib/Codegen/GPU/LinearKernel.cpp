@@ -15,8 +15,8 @@ using namespace mlir;
 using namespace mlir::rptq;
 using namespace mlir::rptq::cuda;
 
-static constexpr int64_t kWarps = 4;
-static constexpr int64_t kTileColumns = kWarps * kMMA.getPanelWidth();
+static constexpr int64_t kTilePanels = 4;
+static constexpr int64_t kTileColumns = kTilePanels * kMMA.getPanelWidth();
 /// With this between rows, the stores of a quarter warp miss each other's
 /// banks.
 static constexpr int64_t kTotalsPitch = kTileColumns + kLaneColumns;
@@ -48,7 +48,8 @@ struct LinearSpec : LinearShape {
 SmallVector<Schedule> LinearSpec::getSchedules() const {
   auto get = [](StringRef name, int64_t mostRows, int64_t rows,
                 int64_t splits) {
-    return Schedule{name, mostRows, rows, rows, kWarps * kWarpSize, splits};
+    return Schedule{name,  mostRows, rows, rows, kTilePanels * kWarpSize,
+                    splits};
   };
   return {get("decode8", kMMA.tileRows, kMMA.tileRows, getSplits()),
           get("decode16", kMostDecodeRows, kMostDecodeRows, getSplits()),
@@ -82,9 +83,9 @@ void LinearSpec::emit(Frame &frame, const Schedule &schedule) const {
   Expr tile = frame.part / schedule.splits;
   Expr split = frame.part % schedule.splits;
   // Warps past the last panel repeat it, and the epilogue ignores them.
-  LinearProduct product(*this, frame,
-                        min(tile * kWarps + e.warp, weight.getPanels() - 1),
-                        rows / kMMA.tileRows);
+  LinearProduct product(
+      *this, frame, min(tile * kTilePanels + e.warp, weight.getPanels() - 1),
+      rows / kMMA.tileRows);
 
   bool isPipelined = rows > kMostDecodeRows;
   Array scratch = frame.allocate(

@@ -5,7 +5,7 @@
 #include "Allowance.h"
 #include "Executor.h"
 #include "Probes.h"
-#include "rptq/Runtime/Engine.h"
+#include "rptq/Runtime/Errors.h"
 
 #include <dlfcn.h>
 #include <sys/auxv.h>
@@ -54,7 +54,7 @@ private:
   Function *lookUp(const char *symbol) const {
     void *address = dlsym(library.get(), symbol);
     if (!address)
-      fail("the model's code has no function '", symbol, "'");
+      fail("the model's code has no function '{}'", symbol);
     return reinterpret_cast<Function *>(address);
   }
 
@@ -88,13 +88,14 @@ CPUDevice::Library CPUDevice::load(const fs::path &folder,
                                    const Manifest &manifest) {
   for (const std::string &feature : manifest.features)
     if (!hasFeature(feature))
-      fail(folder.string(), " was compiled for ", manifest.target,
-           ", but this CPU lacks ", feature, "; compile it for this one");
+      fail("{} was compiled for {}, but this CPU lacks {}; compile it for this "
+           "one",
+           folder.string(), manifest.target, feature);
   Library library(dlopen(fs::absolute(folder / manifest.code.front()).c_str(),
                          RTLD_NOW | RTLD_LOCAL),
                   dlclose);
   if (!library)
-    fail("cannot load ", dlerror());
+    fail("cannot load {}", dlerror());
   return library;
 }
 

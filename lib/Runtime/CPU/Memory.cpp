@@ -22,7 +22,7 @@ void Region::grow(int64_t bytes) {
                        : mmap(nullptr, wanted, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED)
-    fail("out of memory: cannot allocate ", bytes, " bytes");
+    fail("out of memory: cannot allocate {} bytes", bytes);
   start = static_cast<char *>(mapped);
   size = wanted;
   madvise(start, size, MADV_HUGEPAGE);

@@ -9,7 +9,7 @@
 #include "../Artifact.h"
 #include "../Device.h"
 #include "Context.h"
-#include "rptq/Runtime/Engine.h"
+#include "rptq/Runtime/Errors.h"
 
 #include <array>
 #include <bit>
@@ -77,8 +77,8 @@ void CUDADevice::checkArchitecture(const fs::path &folder) const {
   int64_t actual = context.getCapability();
   if (manifest.target.ends_with('a') ? actual != manifest.capability
                                      : actual < manifest.capability)
-    fail(folder.string(), " was compiled for ", manifest.target,
-         ", but this GPU is sm_", actual);
+    fail("{} was compiled for {}, but this GPU is sm_{}", folder.string(),
+         manifest.target, actual);
 }
 
 void CUDADevice::loadKernels(const fs::path &folder) {

@@ -2,7 +2,7 @@
 
 #include "Context.h"
 
-#include "rptq/Runtime/Engine.h"
+#include "rptq/Runtime/Errors.h"
 
 #include <dlfcn.h>
 
@@ -11,18 +11,18 @@ using namespace rptq_runtime;
 static Driver loadDriver() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW);
   if (!library)
-    fail("the model is for a GPU, but there is no CUDA driver: ", dlerror());
+    fail("the model is for a GPU, but there is no CUDA driver: {}", dlerror());
   auto bind = [&]<typename Function>(Function *&function, const char *name) {
     function = reinterpret_cast<Function *>(dlsym(library, name));
     if (!function)
-      fail("the CUDA driver is too old: it lacks ", name);
+      fail("the CUDA driver is too old: it lacks {}", name);
   };
   Driver driver;
 #define RPTQ_BIND(name, ...) bind(driver.name, #name);
   RPTQ_CUDA_FUNCTIONS(RPTQ_BIND)
 #undef RPTQ_BIND
   if (CUresult result = driver.cuInit(0))
-    fail("the model is for a GPU, but the CUDA driver cannot start: ",
+    fail("the model is for a GPU, but the CUDA driver cannot start: {}",
          driver.describe(result));
   return driver;
 }
@@ -40,7 +40,7 @@ std::string Driver::describe(CUresult result) const {
 
 void rptq_runtime::check(CUresult result, const char *doing) {
   if (result != CUDA_SUCCESS)
-    fail("CUDA failed to ", doing, ": ", Driver::get().describe(result));
+    fail("CUDA failed to {}: {}", doing, Driver::get().describe(result));
 }
 
 Context::Context() {
@@ -79,8 +79,8 @@ static int64_t getFreeBytes() {
 }
 
 [[noreturn]] static void failForMemory(int64_t bytes, const char *purpose) {
-  fail("too little GPU memory for ", purpose, ": ", bytes,
-       " bytes are needed, and ", getFreeBytes(), " are free");
+  fail("too little GPU memory for {}: {} bytes are needed, and {} are free",
+       purpose, bytes, getFreeBytes());
 }
 
 void Context::requireMemory(int64_t bytes, const char *purpose) const {

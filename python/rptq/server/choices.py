@@ -3,10 +3,9 @@
 from functools import cache
 from typing import Any, Protocol
 
-from tokenizers import CompiledTokenizer
-
 from rptq.generation import Job, Piece, Token
 from rptq.text import as_tokens
+from rptq.tokenizer import Tokenizer, open_decoder
 
 Json = dict[str, Any]
 
@@ -19,7 +18,7 @@ class Choice(Protocol):
 
 
 @cache
-def _spell(tokenizer: CompiledTokenizer, token: int) -> str:
+def _spell(tokenizer: Tokenizer, token: int) -> str:
     """A token's text in the middle of others. One that is no whole characters goes by its id."""
     # Some decoders drop a space at the very start.
     once, twice = (tokenizer.decode([token] * count, skip_special_tokens=False) for count in (1, 2))
@@ -28,13 +27,13 @@ def _spell(tokenizer: CompiledTokenizer, token: int) -> str:
 
 
 class TextChoice:
-    def __init__(self, tokenizer: CompiledTokenizer, job: Job, *, echo: bool, prompt: str | None):
+    def __init__(self, tokenizer: Tokenizer, job: Job, *, echo: bool, prompt: str | None):
         """`prompt` is the text that the job's was made from, if any."""
         self.job = job
         self._tokenizer = tokenizer
         ids = as_tokens(job.prompt).tolist()
-        decoder = tokenizer.decode_stream([], skip_special_tokens=prompt is not None)
-        texts = [decoder.step(id) or "" for id in ids] if echo or prompt is None else []
+        decode = open_decoder(tokenizer, [], skip_special_tokens=prompt is not None)
+        texts = [decode(id) or "" for id in ids] if echo or prompt is None else []
         whole = "".join(texts) if prompt is None else prompt
         self._echo = whole if echo else ""
         self._prompt_texts = iter(texts)
@@ -63,7 +62,7 @@ class TextChoice:
 
 
 class ChatChoice:
-    def __init__(self, tokenizer: CompiledTokenizer, job: Job):
+    def __init__(self, tokenizer: Tokenizer, job: Job):
         self.job = job
         self._tokenizer = tokenizer
         self._opening = {"role": "assistant"}

@@ -3,6 +3,7 @@
 #ifndef RPTQ_CODEGEN_COMMON_EMITTER_H
 #define RPTQ_CODEGEN_COMMON_EMITTER_H
 
+#include "mlir/IR/BuiltinTypes.h"
 #include "rptq/Codegen/Common/Expr.h"
 
 namespace mlir::rptq {
