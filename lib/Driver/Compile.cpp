@@ -3,6 +3,7 @@
 #include "rptq/Driver/Compile.h"
 
 #include "Toolchain.h"
+#include "mlir/IR/Verifier.h"
 #include "rptq/Dialect/RPTQ/Transforms/Passes.h"
 #include "rptq/Driver/Pipelines.h"
 #include "rptq/Runtime/ManifestJson.h"
@@ -17,6 +18,16 @@ Error rptq::runPipeline(ModuleOp module,
   build(pm);
   return captureDiagnostics(module.getContext(),
                             [&] { return pm.run(module); });
+}
+
+/// Verifying after each of these passes would take a third of their time.
+static Error lowerKernels(ModuleOp kernels, const Toolchain &toolchain) {
+  PassManager pm(kernels.getContext());
+  pm.enableVerifier(false);
+  toolchain.addLoweringPasses(pm);
+  return captureDiagnostics(kernels.getContext(), [&] {
+    return failed(pm.run(kernels)) ? failure() : verify(kernels);
+  });
 }
 
 static Error writeModule(ModuleOp module, const Toolchain &toolchain, Emit form,
@@ -94,10 +105,11 @@ Error rptq::compile(Model model, const Path &output,
   OwningOpRef<ModuleOp> kernels = model.module->clone();
   if (Error error = runPipeline(*kernels, [&](OpPassManager &pm) {
         (*toolchain)->addKernelPasses(pm);
-        if (options.form != Emit::MLIR && options.form != Emit::Manifest)
-          (*toolchain)->addLoweringPasses(pm);
       }))
     return error;
+  if (options.form != Emit::MLIR && options.form != Emit::Manifest)
+    if (Error error = lowerKernels(*kernels, **toolchain))
+      return error;
   if (options.form == Emit::Manifest)
     return writeFile(output, [&](raw_ostream &os) {
       Program program = (*toolchain)->plan(*model.module);
