@@ -45,7 +45,6 @@ static Error writeModule(ModuleOp module, const Toolchain &toolchain, Emit form,
 static Json toJson(const rptq_runtime::Manifest &manifest) {
   Json json = manifest;
   json["format"] = rptq_runtime::kCompiledFormat;
-  json["version"] = rptq_runtime::kCompiledVersion;
   // These turn the manifest's sizes into those of a run.
   json["pageTokens"] = rptq_runtime::kPageTokens;
   json["stepRows"] = rptq_runtime::kMaxStepRows;

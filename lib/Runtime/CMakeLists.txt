@@ -14,6 +14,7 @@ add_library(RPTQRuntime OBJECT
   CPU/Probes.cpp
   CUDA/Context.cpp
   CUDA/CUDADevice.cpp
+  CUDA/Migration.cpp
   Distribution.cpp
   Job.cpp
   Logits.cpp

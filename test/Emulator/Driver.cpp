@@ -9,6 +9,9 @@
 //   RPTQ_EMULATOR_MEMORY       in bytes (8 GiB)
 //   RPTQ_EMULATOR_ORDER        forward, backward or random (the default)
 //
+// PTX that is loaded from memory is saved as $RPTQ_EMULATOR_OUT.ptx, and the
+// .ll of that name runs in its place.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Block.h"
@@ -262,6 +265,16 @@ CUresult cuModuleLoad(CUmodule *module, const char *path) {
     require(file.extension() == ".ptx" || built / 10 == getCapability() / 10,
             "no kernel image is available");
     *module = new CUmod_st{std::make_shared<Jit>(folder.string() + ".ll"), {}};
+  });
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  return call(__func__, [&] {
+    const char *out = std::getenv("RPTQ_EMULATOR_OUT");
+    require(out != nullptr, "RPTQ_EMULATOR_OUT is not set");
+    std::string stem = out;
+    std::ofstream(stem + ".ptx") << static_cast<const char *>(image);
+    *module = new CUmod_st{std::make_shared<Jit>(stem + ".ll"), {}};
   });
 }
 

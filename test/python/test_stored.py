@@ -2,16 +2,20 @@
 
 import platform
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
 import rptq
-from support import ROOT, kl, report, tool
+from support import ROOT, find_narrow_stores_of_floats, kl, report, tool
 
-STORED = sorted((ROOT / "test/stored").glob("v*/*"))
-each_model = pytest.mark.parametrize("model", STORED, ids=lambda p: f"{p.parent.name}-{p.name}")
 # Another CPU may round a float otherwise, which can tip an activation's code over.
 BOUND = 1e-4
+
+
+def each_model(kind):
+    models = sorted(folder.parent for folder in (ROOT / "test/stored").glob(f"v*/*/{kind}"))
+    return pytest.mark.parametrize("model", models, ids=lambda p: f"{p.parent.name}-{p.name}")
 
 
 def find_drift(model, kind, folder):
@@ -19,7 +23,7 @@ def find_drift(model, kind, folder):
     return kl(kept[kind], rptq.load(folder).logits(kept["ids"]))
 
 
-@each_model
+@each_model("dir")
 def test_a_quantized_folder(model, tmp_path):
     assert find_drift(model, "dir", model / "dir") < BOUND
     assert find_drift(model, "out", rptq.compile(model / "dir", tmp_path / "out")) < BOUND
@@ -28,14 +32,19 @@ def test_a_quantized_folder(model, tmp_path):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored code is for x86-64")
-@each_model
+@each_model("out")
 def test_a_compiled_folder(model):
     assert find_drift(model, "out", model / "out") < BOUND
     assert report("inspect", model / "out")["version"] == int(model.parent.name[1:])
     assert rptq.load(model / "out").generate("Line", max_tokens=3)
 
 
-def test_a_folder_for_a_gpu(tmp_path):
+def test_a_folder_for_a_gpu_is_repaired(tmp_path, monkeypatch):
     model = ROOT / "test/stored/v1/opt-best-w4a8"
     shutil.unpack_archive(model / "gpu.tar.xz", tmp_path)
+    monkeypatch.setenv("RPTQ_EMULATOR_OUT", str(tmp_path / "gpu"))
     assert find_drift(model, "dir", tmp_path / "gpu") < 0.002
+
+    assert find_narrow_stores_of_floats((tmp_path / "gpu/kernels.ptx").read_text())
+    assert find_narrow_stores_of_floats((tmp_path / "gpu.ptx").read_text()) == []
+    subprocess.run(["ptxas", "--gpu-name", "sm_80", "gpu.ptx"], cwd=tmp_path, check=True)

@@ -15,7 +15,7 @@
 namespace rptq_runtime {
 
 inline constexpr const char *kCompiledFormat = "rptq-compiled-model";
-inline constexpr int kCompiledVersion = 1;
+inline constexpr int kCompiledVersion = 2;
 inline constexpr const char *kTablesFile = "tables.bin";
 inline constexpr const char *kWeightsFile = "weights.bin";
 
@@ -132,6 +132,7 @@ struct ModelShape {
 };
 
 struct Manifest {
+  int version = kCompiledVersion;
   ModelShape shape;
   std::string target;
   /// For a CPU: the architecture and extensions that the code needs, by LLVM's

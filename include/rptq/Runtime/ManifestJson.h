@@ -23,7 +23,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, label, work, variants, arguments,
                                    needsAllRows, level)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelShape, vocabularySize, inputWidth,
                                    outputWidth, contextLength, endTokens)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, shape, target, features,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, version, shape, target, features,
                                    capability, code, hasWeights, tableBytes,
                                    weightBytes, activationBytes, pageBytes,
                                    launches)

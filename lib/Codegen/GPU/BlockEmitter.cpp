@@ -61,7 +61,7 @@ Expr BlockEmitter::maxOfLanes(const Expr &value) {
 
 Expr BlockEmitter::getRoundedByte(const Expr &x) {
   // Taking the float's low bits will not do. Where `st.b8` is given a register
-  // that a float instruction wrote, ptxas stores its value, not its bits.
+  // that a float instruction wrote, ptxas 13.0 stores its value, not its bits.
   return (x - kRounder).to(i32).to(i8);
 }
 

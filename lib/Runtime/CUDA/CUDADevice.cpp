@@ -9,6 +9,7 @@
 #include "../Artifact.h"
 #include "../Device.h"
 #include "Context.h"
+#include "Migration.h"
 #include "rptq/Runtime/Errors.h"
 
 #include <array>
@@ -40,6 +41,7 @@ private:
   CUdeviceptr &base(Space space) { return bases[static_cast<size_t>(space)]; }
 
   void checkArchitecture(const fs::path &folder) const;
+  CUmodule loadModule(const fs::path &folder) const;
   void loadKernels(const fs::path &folder);
   Buffer upload(const fs::path &folder, Space space);
   void reserve(GrowingBuffer &buffer, int64_t bytes);
@@ -81,9 +83,14 @@ void CUDADevice::checkArchitecture(const fs::path &folder) const {
          manifest.target, actual);
 }
 
-void CUDADevice::loadKernels(const fs::path &folder) {
-  // A cubin suits neither a later architecture nor an older driver.
+CUmodule CUDADevice::loadModule(const fs::path &folder) const {
   CUmodule loaded = nullptr;
+  if (manifest.version == 1) {
+    std::string ptx = readRepairedPTX(folder / manifest.code.back());
+    check(driver.cuModuleLoadData(&loaded, ptx.c_str()), "load the kernels");
+    return loaded;
+  }
+  // A cubin suits neither a later architecture nor an older driver.
   CUresult result = CUDA_SUCCESS;
   for (const std::string &file : manifest.code) {
     result = driver.cuModuleLoad(&loaded, (folder / file).c_str());
@@ -91,6 +98,11 @@ void CUDADevice::loadKernels(const fs::path &folder) {
       break;
   }
   check(result, "load the kernels");
+  return loaded;
+}
+
+void CUDADevice::loadKernels(const fs::path &folder) {
+  CUmodule loaded = loadModule(folder);
   module = context.own(loaded, driver.cuModuleUnload);
 
   for (const Launch &launch : manifest.launches) {

@@ -57,6 +57,7 @@ inline constexpr int CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1;
   X(cuGraphDestroy, CUgraph graph)                                             \
   X(cuGraphExecDestroy, CUgraphExec executable)                                \
   X(cuModuleLoad, CUmodule *module, const char *path)                          \
+  X(cuModuleLoadData, CUmodule *module, const void *image)                     \
   X(cuModuleUnload, CUmodule module)                                           \
   X(cuModuleGetFunction, CUfunction *function, CUmodule module,                \
     const char *name)                                                          \
