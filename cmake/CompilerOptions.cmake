@@ -18,6 +18,10 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # MLIR's templates are instantiated once for several files, which halves a build.
 option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
+if(CMAKE_EXPORT_COMPILE_COMMANDS)
+  # Otherwise clang-tidy may find an older GCC's headers than the compiler does.
+  set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+endif()
 # Assertions stay on.
 set(CMAKE_CXX_FLAGS_RELEASE -O2)
 

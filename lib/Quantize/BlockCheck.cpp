@@ -57,7 +57,7 @@ HarmMeter::HarmMeter(const BlockTask &task)
 
 Harm HarmMeter::measure(const Frontier &after) const {
   Harm harm;
-  for (auto [sample, exact, rounded] : llvm::enumerate(
+  for (const auto &[sample, exact, rounded] : llvm::enumerate(
            after.exact.getHeldOut(result),
            after.rounded.getHeldOut(after.mapping.lookup(result)))) {
     Matrix errors = rounded;

@@ -87,13 +87,13 @@ struct SharedModel : testing::Test {
 };
 
 TEST_F(SharedModel, GivesEachCallerItsOwnLogits) {
-  std::vector<std::future<void>> callers;
+  std::array<std::future<void>, kCallers> callers;
   for (int caller = 0; caller < kCallers; ++caller)
-    callers.push_back(
+    callers[caller] =
         std::async(std::launch::async, [this, caller, alone = score(caller)] {
           for (int round = 0; round < 20; ++round)
             EXPECT_EQ(score(caller), alone);
-        }));
+        });
 }
 
 TEST_F(SharedModel, TakesAndDropsJobsWhileABatchRuns) {
@@ -104,9 +104,9 @@ TEST_F(SharedModel, TakesAndDropsJobsWhileABatchRuns) {
   std::map<int64_t, Tokens> alone = finish(batch.get());
   ASSERT_FALSE(alone.empty());
 
-  std::vector<std::jthread> callers;
+  std::array<std::jthread, kCallers> callers;
   for (int caller = 0; caller < kCallers; ++caller)
-    callers.emplace_back([&, caller] {
+    callers[caller] = std::jthread([&, caller] {
       add(batch.get(), kCallers + caller, kTokens);
       add(batch.get(), caller, kTokens);
       score(caller);
