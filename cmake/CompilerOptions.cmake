@@ -65,6 +65,8 @@ function(rptq_link_standalone target)
     return()
   endif()
   target_link_options(${target} PRIVATE -static-libstdc++ $<$<CONFIG:Release>:LINKER:--strip-debug>)
+  # That library calls this, which an older libgcc_s lacks.
+  target_link_options(${target} PRIVATE LINKER:--undefined=__extendbfsf2 -lgcc)
   get_target_property(type ${target} TYPE)
   if(type STREQUAL "SHARED_LIBRARY")
     set(exports ${PROJECT_SOURCE_DIR}/cmake/Exports.map)
