@@ -73,14 +73,16 @@ static bool factorInverse(MatrixView a,
   return true;
 }
 
-std::optional<DiagonalBlocks> Hessian::factorInverse(float damping) const {
+std::optional<DiagonalBlocks> Hessian::factorInverse(float damping,
+                                                     float shrinkage) const {
   int64_t size = values.rows();
   int64_t width = values.columns();
   double meanDiagonal =
       llvm::sum_of(getDiagonal(values)) / static_cast<double>(size);
   DiagonalBlocks damped = values;
   for (int64_t i = 0; i < size; ++i)
-    damped[i, i % width] += static_cast<float>(damping * meanDiagonal);
+    damped[i, i % width] += static_cast<float>(damping * meanDiagonal) +
+                            shrinkage * values[i, i % width];
   DiagonalBlocks factor(size, width);
   for (int64_t first = 0; first < size; first += width)
     if (!::factorInverse(getDiagonalBlock(damped, first),
@@ -94,7 +96,9 @@ void rptq::fitWeight(Matrix &weight, const WeightedRows &input,
                      Precision precision) {
   // Heavy damping keeps the weight as it is in directions that the calibration
   // text says little about.
-  std::optional<DiagonalBlocks> factor = hessian.factorInverse(/*damping=*/1);
+  constexpr float kShrinkage = 6;
+  std::optional<DiagonalBlocks> factor = hessian.factorInverse(
+      /*damping=*/1, kShrinkage * hessian.getColumnsPerToken(input));
   if (!factor)
     return;
 

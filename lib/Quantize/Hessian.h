@@ -34,9 +34,18 @@ public:
   const DiagonalBlocks &get() const { return values; }
 
   /// The upper triangular `U` for which `transpose(U) * U` is the inverse of
-  /// this, after `damping` times its mean diagonal is added to the diagonal.
-  /// Nothing if that is not positive definite.
-  std::optional<DiagonalBlocks> factorInverse(float damping) const;
+  /// this, after `damping` times its mean diagonal is added to the diagonal,
+  /// and `shrinkage` times each entry there. Nothing if that is not positive
+  /// definite.
+  std::optional<DiagonalBlocks> factorInverse(float damping,
+                                              float shrinkage = 0) const;
+
+  /// The columns of a block over the tokens of `input`. The larger this is, the
+  /// more of the correlations are chance, and do not hold on other text.
+  float getColumnsPerToken(const WeightedRows &input) const {
+    int64_t tokens = std::ssize(input.samples) * input.samples.front().rows();
+    return static_cast<float>(values.columns()) / static_cast<float>(tokens);
+  }
 
 private:
   DiagonalBlocks values;

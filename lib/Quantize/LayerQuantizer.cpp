@@ -20,9 +20,12 @@ LayerQuantizer::LayerQuantizer(const Recipe &recipe, ArrayRef<Matrix> input,
   // so rounding should spend nothing on that.
   calibration.emplace(WeightedRows(input, this->tokenWeights, recipe.corrects),
                       width, precision);
+  const Hessian &hessian = calibration->hessian;
+  float shrinkage =
+      recipe.shrinkage * hessian.getColumnsPerToken(calibration->input);
   for (float more : {1.0F, 10.0F, 100.0F}) {
     if (std::optional<Matrix> factor =
-            calibration->hessian.factorInverse(more * recipe.damping)) {
+            hessian.factorInverse(more * recipe.damping, shrinkage)) {
       inverseFactor = std::move(*factor);
       return;
     }

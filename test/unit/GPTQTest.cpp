@@ -135,6 +135,22 @@ TEST_F(GPTQTest, BeatsPlainRounding) {
       plain / 2);
 }
 
+TEST_F(GPTQTest, ChanceCorrelationsAreNotTrusted) {
+  // The channels are independent, so on other tokens an error counts as it is.
+  const Matrix few = draw(kColumns, kColumns);
+  auto getTrueError = [&](float shrinkage) {
+    Recipe recipe = {.shrinkage = shrinkage};
+    Matrix bias(1, kRows);
+    Weight rounded = LayerQuantizer(recipe, few, {}, Precision::Float32)
+                         .quantize(weight, bias, type, {}, {});
+    return getError(std::move(rounded).dequantize(), weight);
+  };
+  double least =
+      getError(roundWeight(weight, type, {}, false).dequantize(), weight);
+  EXPECT_GT(getTrueError(0), 2 * least);
+  EXPECT_LT(getTrueError(4), 1.1 * least);
+}
+
 TEST_F(GPTQTest, RowsMakeUpForEachOther) {
   // The model feels only a few mixes of the rows.
   const Matrix mixes = draw(40, kRows);

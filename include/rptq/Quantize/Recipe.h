@@ -80,6 +80,9 @@ struct Recipe {
   int64_t samples = 32;
   /// GPTQ's damping, as a share of the Hessian's mean diagonal.
   float damping = 0.01F;
+  /// Each entry of that diagonal also grows by this share of itself, times the
+  /// Hessian's columns over the tokens that it is summed from.
+  float shrinkage = 0;
   /// The width of the head and of the table of tokens, or 8 where the scheme's
   /// weights have that or more.
   unsigned headBits = kFloatBits;
