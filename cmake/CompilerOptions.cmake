@@ -51,7 +51,7 @@ endif()
 
 find_program(RPTQ_CCACHE ccache)
 if(RPTQ_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With these, it takes precompiled headers, and checkouts share what it keeps.
+  # With these, it takes precompiled headers.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
     CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 CCACHE_INODECACHE=1 ${RPTQ_CCACHE})
   add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")

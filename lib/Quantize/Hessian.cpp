@@ -95,10 +95,10 @@ void rptq::fitWeight(Matrix &weight, const WeightedRows &input,
                      const Hessian &hessian, const WeightedRows &target,
                      Precision precision) {
   // Heavy damping keeps the weight as it is in directions that the calibration
-  // text says little about.
-  constexpr float kShrinkage = 6;
-  std::optional<DiagonalBlocks> factor = hessian.factorInverse(
-      /*damping=*/1, kShrinkage * hessian.getColumnsPerToken(input));
+  // text says little about. Shrinkage would also hold back a sink's own
+  // channel, and the bias would then spread the sink's error over all tokens.
+  std::optional<DiagonalBlocks> factor =
+      hessian.factorInverse(1 + 6 * hessian.getColumnsPerToken(input));
   if (!factor)
     return;
 
