@@ -30,6 +30,17 @@ endfunction()
 # add_rptq_library(Name source... [LINK library...])
 function(add_rptq_library name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  # The code generator is slow to compile and hardly runs under the sanitizers,
+  # so they take it from the default build.
+  if(RPTQ_SANITIZE AND name MATCHES "Codegen|Driver")
+    cmake_path(RELATIVE_PATH CMAKE_CURRENT_SOURCE_DIR
+      BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
+    add_library(${name} STATIC IMPORTED GLOBAL)
+    set_property(TARGET ${name}
+      PROPERTY IMPORTED_LOCATION ${PROJECT_SOURCE_DIR}/build/${folder}/lib${name}.a)
+    target_link_libraries(${name} INTERFACE ${ARG_LINK})
+    return()
+  endif()
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   rptq_use_mlir(${name})

@@ -13,14 +13,13 @@ foreach(target rptq-fuzz RPTQImport RPTQModel RPTQSupport)
 endforeach()
 
 # Sanitized code is slow to compile, and more so to optimize. So only the
-# arithmetic is optimized, and the code generator, which hardly runs here, is left plain.
+# arithmetic is optimized, and the dialect, which hardly runs here, is left plain.
 function(compile_otherwise option)
   set_property(TARGET ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${option})
   set_property(TARGET ${ARGN} PROPERTY DISABLE_PRECOMPILE_HEADERS ON)
 endfunction()
 compile_otherwise(-O1 RPTQInterpreter RPTQQuantize RPTQSupport)
-compile_otherwise(-fno-sanitize=all
-  RPTQCodegenCommon RPTQCodegenCPU RPTQCodegenGPU RPTQDialect RPTQDriver RPTQTransforms)
+compile_otherwise(-fno-sanitize=all RPTQDialect RPTQTransforms)
 
 target_sources(rptq-quantize PRIVATE Options.cpp)
 target_sources(rptq-unit-tests PRIVATE Options.cpp)

@@ -28,7 +28,7 @@ TIMED = {"tiny": Shape("opt", 128, 512, 2, blocks=2)} | {
 
 def add_case(folder, model, target, rows, expected, kl_bound=None):
     folder.mkdir(parents=True)
-    compile_for(model, folder / "out", target)
+    compile_for(model, folder / "out", target, assembles=True)
     np.savetxt(folder / "input.txt", rows, fmt="%d")
     np.savetxt(folder / "expected.txt", expected, fmt="%.9g")
     (folder / "case.json").write_text(json.dumps({"kl_bound": kl_bound}))
@@ -61,7 +61,7 @@ def add_timed(timed, target, scratch):
         folder.mkdir(parents=True)
         (folder / "config.json").write_text(json.dumps(shape.make_config()))
         tool("rptq-quantize", folder / "config.json", "-o", scratch / "shapes.mlir")
-        compile_for(scratch / "shapes.mlir", folder / "out", target, "--no-weights")
+        compile_for(scratch / "shapes.mlir", folder / "out", target, "--no-weights", assembles=True)
 
 
 def main():

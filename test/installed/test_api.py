@@ -102,6 +102,8 @@ def test_ctrl_c_stops_long_work(work, model, checkpoint, compiled, tmp_path):
         "quantize": lambda: rptq.quantize(checkpoint, tmp_path / "new", samples=4096),
         "compile": lambda: rptq.compile(compiled.with_name("dir"), tmp_path / "new"),
     }
+    # A job that a shell starts in the background ignores it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):

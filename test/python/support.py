@@ -4,6 +4,7 @@ import ctypes
 import functools
 import io
 import json
+import os
 import platform
 import re
 import shutil
@@ -85,9 +86,10 @@ def emulator():
     return library
 
 
-def compile_for(model, output, target, *options):
-    """For a GPU, also writes the IR that the emulator runs."""
-    tool("rptq-compile", model, "--target", target, "-o", output, *options)
+def compile_for(model, output, target, *options, assembles=False):
+    """For a GPU, also writes the IR that the emulator runs, which needs no cubin."""
+    environment = None if assembles else os.environ | {"PATH": str(output)}
+    tool("rptq-compile", model, "--target", target, "-o", output, *options, env=environment)
     if target.startswith("sm_"):
         emitting = [*(each for each in options if each != "--no-weights"), "--emit", "llvm", "-o"]
         tool("rptq-compile", model, "--target", target, *emitting, f"{output}.ll")

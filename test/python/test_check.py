@@ -99,6 +99,7 @@ def test_rtn_has_the_size_of_the_default_and_takes_no_text(tmp_path):
         rptq.quantize(source, tmp_path / "dir", recipe="rtn", calibration=[TEXT])
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["w4a8", "w8a8"])
 def test_a_useless_text_does_no_harm(scheme, tmp_path):

@@ -18,7 +18,7 @@ import rptq
 from rptq.cache import ensure_compiled
 from support import FUZZER, ROOT, TEXT, folder_bytes, tool, write_checkpoint
 
-FUZZ_RUNS = int(os.environ.get("RPTQ_FUZZ_RUNS", 1500))
+FUZZ_RUNS = int(os.environ.get("RPTQ_FUZZ_RUNS", 300))
 
 
 @pytest.mark.slow

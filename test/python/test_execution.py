@@ -20,8 +20,8 @@ from support import (
 
 BOUND = 0.002
 SHAPES = {
-    "odd-heads": {"heads": 3, "head_size": 7, "ffn": 65, "vocabulary": 63, "activation": "gelu"},
     "equal": {"heads": 4, "head_size": 64, "ffn": 384, "vocabulary": 128, "context": 530},
+    "odd-heads": {"heads": 3, "head_size": 7, "ffn": 65, "vocabulary": 63, "activation": "gelu"},
     "wide-heads": {"heads": 5, "head_size": 80, "ffn": 330, "activation": "gelu_new"},
     "small-heads": {"heads": 9, "head_size": 16, "ffn": 127, "vocabulary": 129},
 }
@@ -68,8 +68,8 @@ def case(request, tiny, tmp_path_factory):
     return folder / "dir", ids, logits
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.slow
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_agrees_with_the_interpreter(case, target, tmp_path):
     quantized, ids, expected = case
@@ -144,8 +144,8 @@ def scheme_case(request, tiny, tmp_path_factory):
     return quantized, ids, logits, find_bound(scheme)
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.slow
-@pytest.mark.sampled(4)
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_every_scheme_agrees_with_the_interpreter(scheme_case, target, tmp_path):
     quantized, ids, expected, bound = scheme_case
@@ -179,6 +179,7 @@ def test_dequantizing_first_gives_the_same_model(checkpoint, recipe, scheme, tar
     assert not integer_product.search(emit("--dequantize-first"))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.slow
 def test_fusing_changes_no_logit(case, tmp_path, monkeypatch):
     # oneDNN's AVX2 kernel sums a product's last few columns in another order than the rest.

@@ -54,7 +54,7 @@ def wide(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wide_on_gpu(wide, tmp_path_factory):
-    return compile_for(wide, tmp_path_factory.mktemp("gpu") / "out", "sm_90a")
+    return compile_for(wide, tmp_path_factory.mktemp("gpu") / "out", "sm_90a", assembles=True)
 
 
 def run_both_schedules(compiled):
@@ -205,7 +205,9 @@ def generate(model, **environment):
 @pytest.fixture(scope="module")
 def compile_once(quantized, tmp_path_factory):
     folder = tmp_path_factory.mktemp("targets")
-    return functools.cache(lambda target: compile_for(quantized, folder / target, target))
+    return functools.cache(
+        lambda target: compile_for(quantized, folder / target, target, assembles=True)
+    )
 
 
 @pytest.fixture(scope="module")

@@ -49,8 +49,8 @@ def test_interpreted_in_float(tiny, layout):
     assert_matches(tiny / layout, tiny / layout)
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.slow
-@pytest.mark.sampled(2)
 @pytest.mark.parametrize("target", ["host", "sm_90a"])
 @pytest.mark.parametrize("layout", LAYOUTS + STORAGES[:3])
 def test_compiled_in_float(tiny, layout, target, tmp_path):
@@ -107,7 +107,7 @@ def test_bad_tensor_is_named(edit, message, tmp_path):
         rptq.load(write_checkpoint(tmp_path, edit=edit))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_real_gpt2_and_its_rewrite_as_opt(oracle, tmp_path):
     oracle("gpt2", tmp_path)
     assert_matches("openai-community/gpt2", tmp_path / "gpt2")

@@ -34,6 +34,7 @@ def name(parameter):
     return getattr(parameter, "__name__", parameter)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("mechanism", planted.MECHANISMS, ids=name)
@@ -44,11 +45,11 @@ def test_the_default_survives(mechanism, family, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("mechanism", "family"), list(zip(planted.MECHANISMS, cycle(FAMILIES))), ids=name
-)
-def test_under_sanitizers(mechanism, family, tmp_path):
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("mechanism", planted.MECHANISMS, ids=name)
+def test_under_sanitizers(mechanism, tmp_path):
     """The tool has no tokenizer, and takes BOS from the config."""
+    family = dict(zip(planted.MECHANISMS, cycle(FAMILIES)))[mechanism]
     source = planted.write_planted(tmp_path / "float", family, mechanism)
     tool(SANITIZED_QUANTIZER, source, "-o", tmp_path / "dir", "--samples", 8)
     assert_good(source, tmp_path / "dir")

@@ -146,7 +146,7 @@ def test_keys_trade_bits_between_blocks(tmp_path):
     assert [each["bits"] for each in tensors if each["kind"] == "cache"] == [2, 8, 4, 8]
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["best", "paper"])
 @pytest.mark.parametrize("scheme", ["w4a16", "w4a4", "w3a3kv"])
