@@ -38,6 +38,7 @@ def plain(checkpoint, tmp_path_factory):
     return rptq.quantize(checkpoint, tmp_path_factory.mktemp("plain"), recipe="rtn")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["best", "paper", "smoothquant"])
 def test_every_recipe_is_checked_beside_plain_rounding(recipe, checkpoint, plain, tmp_path):
     done = tool("rptq", "quantize", checkpoint, "-o", tmp_path / "dir", "--recipe", recipe)

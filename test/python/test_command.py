@@ -76,6 +76,7 @@ def test_generation_stops_at_the_end_token(checkpoint, tmp_path):
     assert rptq.load(source).generate("Line", temperature=2, seed=0) == text.split(text[9])[0]
 
 
+@pytest.mark.slow
 def test_generate_caches_until_the_checkpoint_changes(tmp_path):
     def generate():
         return tool("rptq", "generate", tmp_path, "Line", "--temperature", 1, "--seed", 0)

@@ -170,6 +170,7 @@ def kill_after(commits, *arguments):
     return json.loads(state.read_text())["commits"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["best", "paper"])
 def test_a_killed_run_resumes_to_the_same_bytes(deep, recipe, tmp_path):
     options = ["--recipe", recipe, "--samples", 16]
@@ -189,6 +190,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(deep, recipe, tmp_path):
     assert sorted(each.name for each in tmp_path.iterdir()) == ["dir", "whole"]
 
 
+@pytest.mark.slow
 def test_another_job_does_not_resume(deep, tmp_path):
     kill_after(2, deep, "-o", tmp_path / "dir", "--samples", 16)
     for name in ("dir", "fresh"):
@@ -197,6 +199,7 @@ def test_another_job_does_not_resume(deep, tmp_path):
     assert folder_bytes(tmp_path / "dir") == folder_bytes(tmp_path / "fresh")
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_earlier_result(checkpoint, quantized, compiled, tmp_path):
     def fill_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

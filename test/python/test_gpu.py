@@ -23,6 +23,7 @@ from support import (
     write_checkpoint,
 )
 
+pytestmark = pytest.mark.slow
 IDS = np.random.default_rng(0).integers(70, size=140)
 GPUS = ["sm_90a", "sm_80", "sm_89"]
 
@@ -147,28 +148,31 @@ def all_kinds_of_kernel(wide, tmp_path_factory):
         json.dumps({"model_type": "mistral", "sliding_window": None})
     )
     tool("rptq-quantize", folder / "llama.json", "-o", folder / "llama.mlir")
-    narrow = [rptq.quantize(source, folder / "narrow", recipe="paper", scheme="w3a3kv", samples=1)]
+    narrow = rptq.quantize(source, folder / "narrow", recipe="paper", scheme="w3a3kv", samples=1)
     for scheme in ("w4a16", "w4a4", "w3a8kv3"):
-        narrow.append(folder / f"{scheme}.mlir")
-        tool("rptq-quantize", folder / "llama.json", "--scheme", scheme, "-o", narrow[-1])
-    return [wide, paper, *narrow, *(folder / f"{name}.mlir" for name in ("llama", "float", "175b"))]
+        file = folder / f"{scheme}.mlir"
+        tool("rptq-quantize", folder / "llama.json", "--scheme", scheme, "-o", file)
+    files = {file.stem: file for file in folder.glob("*.mlir")}
+    return {"wide": wide, "paper": paper, "narrow": narrow, **files}
 
 
-@pytest.mark.slow
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("target", GPUS)
-def test_every_kernel_assembles_without_spills(all_kinds_of_kernel, target, tmp_path):
-    for model in all_kinds_of_kernel:
-        ptx = tool("rptq-compile", model, "--target", target, "--emit", "ptx", "-o", "-").stdout
-        (tmp_path / "code.ptx").write_text(ptx)
-        command = ["ptxas", "--verbose", "--gpu-name", target, "code.ptx"]
-        log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-        clean = "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
-        frames = dict(re.findall(r"Function properties for (\w+)\s+(.*)", log.stderr))
-        assert len(frames) == ptx.count(".entry ")
-        assert {name: frame for name, frame in frames.items() if frame != clean} == {}, model
-        assert not re.search("warning|out of bound| smem", log.stderr)
-        assert find_narrow_stores_of_floats(ptx) == [], model
+@pytest.mark.parametrize(
+    "kind", ["llama", "wide", "paper", "float", "narrow", "w4a4", "175b", "w4a16", "w3a8kv3"]
+)
+def test_every_kernel_assembles_without_spills(all_kinds_of_kernel, kind, target, tmp_path):
+    model = all_kinds_of_kernel[kind]
+    ptx = tool("rptq-compile", model, "--target", target, "--emit", "ptx", "-o", "-").stdout
+    (tmp_path / "code.ptx").write_text(ptx)
+    command = ["ptxas", "--verbose", "--gpu-name", target, "code.ptx"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    clean = "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
+    frames = dict(re.findall(r"Function properties for (\w+)\s+(.*)", log.stderr))
+    assert len(frames) == ptx.count(".entry ")
+    assert {name: frame for name, frame in frames.items() if frame != clean} == {}
+    assert not re.search("warning|out of bound| smem", log.stderr)
+    assert find_narrow_stores_of_floats(ptx) == []
 
 
 def test_kernels_use_the_intended_instructions(wide_on_gpu):
@@ -217,7 +221,6 @@ def cpu_text(compiled):
     return f"Line{text}\n"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "capability", "runs"),
     [
@@ -262,7 +265,6 @@ def test_a_full_cache_loses_no_sequence(wide_on_gpu, monkeypatch):
     assert kl(model.logits(IDS[:65])[-1:], model.forward({sequence: IDS[64:65]})) < 0.002
 
 
-@pytest.mark.slow
 def test_without_ptxas(quantized, cpu_text, tmp_path):
     arguments = ["rptq-compile", quantized, "--target", "sm_90a", "-o", tmp_path / "out"]
     bare = {"PATH": str(tmp_path)}

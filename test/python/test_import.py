@@ -58,6 +58,7 @@ def test_compiled_in_float(tiny, layout, target, tmp_path):
     assert_matches(compile_for(tmp_path / "model.mlir", tmp_path / "out", target), tiny / layout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS + STORAGES[:3])
 def test_eight_bits_stay_close(tiny, layout, tmp_path):
     """So the quantizer's rewrites of the weights keep each layout's meaning."""

@@ -35,6 +35,7 @@ def build(example, prefix, folder, *options):
     return folder
 
 
+@pytest.mark.slow
 def test_a_c_program_links_the_runtime_alone(prefix, compiled, tmp_path):
     options = ["-DCMAKE_C_FLAGS=-pedantic-errors", "-DCMAKE_DISABLE_FIND_PACKAGE_MLIR=ON"]
     program = build("embed", prefix, tmp_path, *options) / "embed"

@@ -44,6 +44,7 @@ def attention_ir(kinds, heads, size, key_heads):
     }}"""
 
 
+@pytest.mark.slow
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "kinds",

@@ -144,6 +144,7 @@ def test_the_runtime_finds_weights_past_4_gib(compiled, tmp_path):
     np.testing.assert_array_equal(rptq.load(moved).logits(IDS), rptq.load(compiled).logits(IDS))
 
 
+@pytest.mark.slow
 def test_the_cache_grows_with_use(tmp_path):
     sizes = {
         "hidden_size": 512,

@@ -55,6 +55,7 @@ def test_under_sanitizers(mechanism, tmp_path):
     assert_good(source, tmp_path / "dir")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["opt", "llama"])
 def test_samples_of_a_text_start_with_bos(family, tmp_path):
     source = planted.write_planted(tmp_path / "float", family, planted.bos_sink)
@@ -71,6 +72,7 @@ def test_bos_counts_toward_the_length_of_a_text(tmp_path):
     assert describe(quantized)["samples"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_a_huge_norm_channel_keeps_8_bit_accuracy(family, tmp_path):
     source = planted.write_planted(tmp_path / "float", family, planted.huge_norm_channel)
@@ -79,6 +81,7 @@ def test_a_huge_norm_channel_keeps_8_bit_accuracy(family, tmp_path):
     assert measure(source, compiled) < 0.002
 
 
+@pytest.mark.slow
 def test_a_sink_that_calibration_never_sees(tmp_path):
     source = planted.write_planted(tmp_path / "float", "llama", planted.delimiter_sink)
     quantized = rptq.quantize(source, tmp_path / "dir", calibration=[TEXT.replace("\n", " ")])

@@ -45,6 +45,7 @@ def outliers(tmp_path_factory):
     return write_checkpoint(folder, heads=2, head_size=64, ffn=256, edit=add_outliers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["best", "smoothquant"])
 @pytest.mark.parametrize(
     "layout", ["opt", "opt-head-80", "opt-350m", "gpt2", "llama-biases", "qwen2"]

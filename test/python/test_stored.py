@@ -23,6 +23,7 @@ def find_drift(model, kind, folder):
     return kl(kept[kind], rptq.load(folder).logits(kept["ids"]))
 
 
+@pytest.mark.slow
 @each_model("dir")
 def test_a_quantized_folder(model, tmp_path):
     assert find_drift(model, "dir", model / "dir") < BOUND
