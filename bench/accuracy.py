@@ -23,7 +23,7 @@ from llama_tools import VERSION, LlamaTools
 from panel import WINDOW, Panel, cut_panel, write_peer_calibration
 from rptq.evaluate import sum_divergence
 from rptq.source import Kind, resolve
-from rptq.template import read_template
+from rptq.tokenizer import TokenizerFiles
 from subject import Subject
 
 MODELS = [
@@ -124,7 +124,7 @@ class Judge:
         """Runs what a new user would, from an empty cache."""
         words = (
             ["chat", self.name]
-            if read_template(self.checkpoint)
+            if TokenizerFiles(self.checkpoint).read_template()
             else ["generate", self.name, PROMPT]
         )
         cost, reply = measure(RPTQ, *words, typed=f"{QUESTION}\n", RPTQ_CACHE=str(cache))
@@ -138,7 +138,7 @@ def compare(name: str) -> Result:
     checkpoint = resolve(name).path
     judge = Judge(name, checkpoint, cut_panel(checkpoint))
     package = Path(rptq.__file__).parent
-    files = sorted([*package.glob("*.py"), *package.glob("*.toml"), *package.glob("lib/*.so")])
+    files = sorted([*package.rglob("*.py"), *package.glob("*.toml"), *package.glob("lib/*.so")])
     return {
         "model": name,
         "peer": judge.keep_result("peer", [VERSION], judge.measure_peer),

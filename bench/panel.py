@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from install import BENCH, BenchError
 from rptq.evaluate import cut_windows
-from rptq.template import Template, read_template
+from rptq.template import Template
 from rptq.text import Tokens, as_tokens, encode, join_records, read_records, read_text
 from rptq.tokenizer import load_tokenizer
 
@@ -32,7 +32,7 @@ def _cut_conversations(checkpoint: Path, count: int) -> list[Tokens]:
     items = map(json.loads, read_text(DATA / "piqa/valid.jsonl").splitlines())
     labels = read_text(DATA / "piqa/valid-labels.lst").split()
     pairs = zip(items, labels, strict=True)
-    template, windows = Template(checkpoint, load_tokenizer(checkpoint)), []
+    template, windows = Template(load_tokenizer(checkpoint)), []
     for _ in range(count):
         messages: list[dict[str, str]] = []
         while not messages or len(template.prompt(messages)) < WINDOW:
@@ -52,7 +52,7 @@ def cut_panel(checkpoint: Path) -> Panel:
     panel = {"WikiText-2": cut_windows(encode(tokenizer, wiki), WINDOW, 12), "Code": []}
     for files in (PYTHON_CODE.glob("*.py"), CXX_CODE.glob("*.h")):
         panel["Code"] += _cut_inside(encode(tokenizer, "".join(map(read_text, sorted(files)))), 2)
-    if read_template(checkpoint):
+    if tokenizer.files.read_template():
         manuals = [read_text(MANUALS / f"debian-reference.{name}.txt.gz") for name in LANGUAGES]
         panel["Languages"] = [_cut_inside(encode(tokenizer, text), 1)[0] for text in manuals]
         panel["Chat"] = _cut_conversations(checkpoint, 4)

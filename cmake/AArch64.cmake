@@ -7,7 +7,7 @@ set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_SYSROOT ${libraries}/aarch64-conda-linux-gnu/sysroot)
 foreach(language C CXX)
   set(CMAKE_${language}_COMPILER_TARGET aarch64-linux-gnu)
-  # nlohmann_json comes from this machine, and the C library must not.
+  # nlohmann_json and xxHash come from this machine, and the C library must not.
   set(CMAKE_${language}_FLAGS_INIT "--gcc-install-dir=${gcc} -idirafter /usr/include")
 endforeach()
 foreach(kind EXE SHARED)

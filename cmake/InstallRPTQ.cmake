@@ -38,7 +38,8 @@ endforeach()
 
 # The notices of all that is carried or linked in, and the licences that they cite.
 # That of libgomp1 is for all of GCC, libstdc++ included.
-foreach(package libdnnl2 libgomp1 libmlir-22-dev libzstd1 nlohmann-json3-dev ocl-icd-libopencl1)
+foreach(package libdnnl2 libgomp1 libmlir-22-dev libxxhash-dev libzstd1 nlohmann-json3-dev
+    ocl-icd-libopencl1)
   file(REAL_PATH /usr/share/doc/${package}/copyright file)
   install(FILES ${file} DESTINATION licenses RENAME ${package} ${wheel})
 endforeach()

@@ -8,6 +8,7 @@ target_compile_options(RPTQHeaderCheck PRIVATE -pedantic-errors)
 
 add_executable(rptq-runtime-tests
   unit/CAPITest.cpp
+  unit/ControlGroupsTest.cpp
   unit/EngineTest.cpp
   unit/ExecutorTest.cpp)
 target_link_libraries(rptq-runtime-tests PRIVATE GTest::gtest_main RPTQHeaderCheck RPTQRuntime)

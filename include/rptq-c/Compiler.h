@@ -1,6 +1,7 @@
 //===- Compiler.h - Quantize, compile and interpret models ----------------===//
 //
-// Errors are reported as in Runtime.h.
+// Errors are reported as in Runtime.h. Once a process has quantized, compiled
+// or interpreted a model, a child that it forks cannot: those calls fail there.
 //
 //===----------------------------------------------------------------------===//
 
@@ -64,7 +65,7 @@ int rptq_quantize(const char *checkpoint, const char *output,
 
 /// Compiles a quantized folder or an IR file into the folder `output`. Unless
 /// `dequantize_first` is 0, products are computed in floats, not in integers.
-/// `progress` may be null.
+/// `progress` may be null. The result is recorded as one that this user trusts.
 int rptq_compile(const char *input, const char *output, const char *target,
                  int dequantize_first, rptq_progress progress, void *context);
 
@@ -73,6 +74,11 @@ int rptq_compile(const char *input, const char *output, const char *target,
 /// `options`, `input` is a checkpoint or its config, to be quantized so.
 int rptq_plan(const char *input, const char *output, const char *target,
               const rptq_quantize_options *options);
+
+/// Writes to the file `output`, as JSON, the tensors of a quantized folder as
+/// its IR has them, and how it was made. It reads no weights. `input` may also
+/// be a checkpoint's `config.json`, which fails if the model is not supported.
+int rptq_describe(const char *input, const char *output);
 
 /// Opens a checkpoint, a quantized folder or an IR file in the interpreter,
 /// which is slow and exact. The model is used as a compiled one is.

@@ -4,7 +4,8 @@
 // `rptq_last_error()`. Nothing here exits or throws. A model and its sequences
 // may be used from several threads, and a sampler from one at a time. A pointer
 // may be null only where that is said, or to close a handle. examples/embed is
-// a whole program.
+// a whole program. A model belongs to the process that opened it: in a forked
+// child, calls on it fail.
 //
 //===----------------------------------------------------------------------===//
 
@@ -40,7 +41,8 @@ typedef struct rptq_shape {
   int64_t end_token_count;
 } rptq_shape;
 
-/// Opens a folder that the compiler wrote, and runs the code in it. With 0
+/// Opens a folder that the compiler wrote, and runs the code in it, as
+/// `dlopen` would: the caller answers for where that comes from. With 0
 /// `threads`, uses as many CPUs as its affinity and control group allow. A
 /// model for a GPU runs on the first that the CUDA driver shows.
 int rptq_model_open(const char *path, int32_t threads, rptq_model **model);
@@ -69,6 +71,15 @@ typedef struct rptq_request {
 /// no sequence has changed.
 int rptq_forward(rptq_model *model, const rptq_request *requests, int64_t count,
                  float *output);
+
+enum { RPTQ_NO_TOKEN = -1, RPTQ_EVERY_TOKEN = -2 };
+
+/// As `rptq_forward`, for logits that are to be reported as scores. A model
+/// with a shortlist only estimates the logits of unlikely tokens. For each
+/// wanted row, `exact` has a token whose logit must be exact, `RPTQ_NO_TOKEN`,
+/// or `RPTQ_EVERY_TOKEN`, which is slower.
+int rptq_forward_exact(rptq_model *model, const rptq_request *requests,
+                       int64_t count, const int32_t *exact, float *output);
 
 /// A text to write.
 typedef struct rptq_job {
@@ -99,13 +110,13 @@ typedef struct rptq_job {
 
 enum { RPTQ_MOST_TOP_TOKENS = 20 };
 
-/// What an event is. The last two end a job, and have no token.
+/// What an event is. The last two end a job.
 enum {
   RPTQ_PROMPT_TOKEN,
   RPTQ_NEW_TOKEN,
-  /// The model has drawn an end token.
+  /// The model has drawn an end token, which is the event's.
   RPTQ_ENDED,
-  /// The job has its `max_tokens`, or the context is full.
+  /// The job has its `max_tokens`, or the context is full. There is no token.
   RPTQ_FULL
 };
 

@@ -13,7 +13,7 @@ add_rptq_library(RPTQCodegenCommon
   Common/Program.cpp
   Common/RowKernel.cpp
   Common/RowLayout.cpp
-  LINK RPTQModel)
+  LINK RPTQModel RPTQTransforms)
 
 add_rptq_library(RPTQCodegenCPU
   CPU/AttentionKernel.cpp

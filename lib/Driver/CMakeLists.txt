@@ -3,4 +3,5 @@ add_rptq_library(RPTQDriver
   MachineCode.cpp
   Pipelines.cpp
   Toolchain.cpp
+  Trust.cpp
   LINK RPTQCodegenCPU RPTQCodegenGPU RPTQTransforms)

@@ -3,10 +3,12 @@
 #include "rptq/Driver/Compile.h"
 
 #include "Toolchain.h"
+#include "Trust.h"
 #include "mlir/IR/Verifier.h"
 #include "rptq/Dialect/RPTQ/Transforms/Passes.h"
 #include "rptq/Driver/Pipelines.h"
 #include "rptq/Runtime/ManifestJson.h"
+#include "rptq/Support/Folders.h"
 #include "rptq/Support/Json.h"
 
 using namespace mlir;
@@ -73,14 +75,26 @@ static Error fillFolder(const Path &folder, const Model &model,
   };
   if (Error error = writeConstants(Space::Tables, rptq_runtime::kTablesFile))
     return error;
-  if (options.withWeights)
+  if (options.withWeights) {
     if (Error error =
             writeConstants(Space::Weights, rptq_runtime::kWeightsFile))
       return error;
+    if (Error error = checksumFile(folder / rptq_runtime::kWeightsFile)
+                          .moveInto(program.manifest.weightChecksum))
+      return error;
+  }
 
-  return model.finishFolder(folder, toJson(program.manifest), [&](Json &whole) {
-    whole["checksum"] = rptq_runtime::getChecksum(whole, folder);
-  });
+  if (Error error = model.finishFolder(
+          folder, toJson(program.manifest), [&](Json &whole) {
+            whole["checksum"] = rptq_runtime::getChecksum(whole, folder);
+          }))
+    return error;
+  // The folder is good for other programs even if the store cannot be written.
+  if (options.recordsTrust)
+    if (Error error = recordTrust(folder, program.manifest))
+      llvm::errs() << "note: the result is not recorded as trusted: "
+                   << llvm::toString(std::move(error)) << '\n';
+  return Error::success();
 }
 
 Error rptq::compile(Model model, const Path &output,

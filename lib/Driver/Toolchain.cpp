@@ -50,8 +50,7 @@ struct CPUToolchain : Toolchain {
       return object.takeError();
     manifest.target = target.name;
     manifest.features = target.features;
-    // dlopen() knows libraries by path, so other code must have another name,
-    // or a process that has the old model open would get that again.
+    // With its hash in its name, no manifest can lead to another model's code.
     manifest.code = {
         llvm::formatv("kernels-{0:x-16}.so", llvm::xxh3_64bits(*object))};
     return linkLibrary(*object, folder / manifest.code.front());

@@ -41,7 +41,8 @@ SmallVector<int32_t> ConfigReader::getTokens(const char *key,
   // A number iterates as itself, and null as nothing.
   SmallVector<int32_t> tokens;
   for (const Json &token : json.at(key))
-    if (token.is_number_unsigned() && token < kLargestDimension)
+    if (token.is_number() && token >= 0 && token < kLargestDimension &&
+        token == token.get<int32_t>())
       tokens.push_back(token);
   return tokens;
 }

@@ -19,9 +19,8 @@ bool rptq::isCheckpoint(const Path &path) {
   return pathExists(path / kConfigFile) || pathExists(path / kAdapterFile);
 }
 
-using ReadFn = Error(const Path &, TensorStore &);
-
-static Error readShards(const Path &index, ReadFn *read, TensorStore &tensors) {
+static Error readShards(const Path &index,
+                        function_ref<Error(const Path &)> read) {
   return readJson(index, [&](const Json &json) -> Error {
     std::set<std::string> shards;
     for (const Json &shard : json.at("weight_map"))
@@ -30,20 +29,26 @@ static Error readShards(const Path &index, ReadFn *read, TensorStore &tensors) {
       if (StringRef(shard).contains('/'))
         return makeError("{0} names a shard outside its folder: {1}",
                          index.string(), shard);
-      if (Error error = read(index.parent_path() / shard, tensors))
+      if (Error error = read(index.parent_path() / shard))
         return error;
     }
     return Error::success();
   });
 }
 
-static Error readTensors(const Path &folder, TensorStore &tensors) {
-  for (auto [name, read] : {std::pair("model.safetensors", &readSafetensors),
-                            std::pair("pytorch_model.bin", &readTorchFile)}) {
+/// Adds to `files` those that it reads.
+static Error readTensors(const Path &folder, TensorStore &tensors,
+                         std::vector<Path> &files) {
+  for (auto [name, readFormat] :
+       {std::pair("model.safetensors", &readSafetensors),
+        std::pair("pytorch_model.bin", &readTorchFile)}) {
+    auto read = [&](const Path &file) {
+      return readFormat(files.emplace_back(file), tensors);
+    };
     if (pathExists(folder / name))
-      return read(folder / name, tensors);
+      return read(folder / name);
     if (Path index = (folder / name) += ".index.json"; pathExists(index))
-      return readShards(index, read, tensors);
+      return readShards(index, read);
   }
   return makeError(
       "{0} has no weights: neither model.safetensors nor pytorch_model.bin",
@@ -99,7 +104,7 @@ static Error attachWeights(const Path &folder, const Family &family,
                            const ConfigReader &config, bool isHeadTied,
                            Model &model) {
   TensorStore stored;
-  if (Error error = readTensors(folder, stored))
+  if (Error error = readTensors(folder, stored, model.weightFiles))
     return error;
   Checkpoint checkpoint = {config};
   for (auto &[key, tensor] : stored) {
@@ -159,6 +164,7 @@ static DecoderConfig readConfig(const Family &family, ConfigReader &config) {
     config.fail("'quantization_config' says that it is already quantized");
   if (config.has("auto_map"))
     config.fail("'auto_map' says that the model has code of its own");
+  config.require("is_causal", true);
   DecoderConfig decoder = family.readConfig(config);
   if (decoder.frequencies.empty() && decoder.hiddenSize % decoder.heads != 0)
     config.fail(llvm::formatv("{0} heads do not divide {1} channels",

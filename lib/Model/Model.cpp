@@ -7,6 +7,8 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "rptq/Model/Weight.h"
+#include "rptq/Runtime/Manifest.h"
+#include "rptq/Support/Folders.h"
 #include "rptq/Support/Json.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
@@ -22,9 +24,10 @@ static constexpr const char *kIRFile = "model.mlir";
 static constexpr const char *kRecordFile = "calibration.json";
 static constexpr std::array kTokenizerFiles = {
     "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
-    "chat_template.jinja"};
+    "added_tokens.json", "chat_template.jinja"};
 /// What a tokenizer is made from where there is no `tokenizer.json`.
-static constexpr std::array kVocabularyFiles = {"vocab.json", "merges.txt"};
+static constexpr std::array kVocabularyFiles = {"vocab.json", "merges.txt",
+                                                "tokenizer.model"};
 
 void rptq::loadModelDialects(MLIRContext *context) {
   context->loadDialect<func::FuncDialect, RPTQDialect>();
@@ -38,12 +41,28 @@ static RPTQDialect::WeightsAttrHelper getWeightsHelper(ModuleOp module) {
 
 static Error readManifest(const Path &folder, Model &model) {
   return readJson(folder / "manifest.json", [&](const Json &json) -> Error {
-    if (json.at("format") != kFormat)
+    // Where a compiled model has been copied over a quantized one, its manifest
+    // still says how that was made.
+    bool isCovered = json.at("format") == rptq_runtime::kCompiledFormat &&
+                     pathExists(folder / kIRFile);
+    if (json.at("format") != kFormat && !isCovered)
       return makeError("{0} is not a quantized model", folder.string());
-    if (int version = json.at("version"); version != kFormatVersion)
+    if (int version = json.at("version");
+        version != kFormatVersion && !isCovered)
       return makeError("{0} has format version {1}, but this rptq reads {2}",
                        folder.string(), version, kFormatVersion);
-    model.provenance = readProvenance(json.at("quantization"));
+    if (isCovered && !json.contains("quantization"))
+      return Error::success();
+    Provenance provenance = readProvenance(json.at("quantization"));
+    Expected<std::string> checksum = checksumFile(folder / kIRFile);
+    if (!checksum)
+      return checksum.takeError();
+    if (json.value("irChecksum", *checksum) != *checksum) {
+      provenance.check.reset();
+      provenance.notes.emplace_back(
+          "model.mlir was edited after it was quantized and checked");
+    }
+    model.provenance = std::move(provenance);
     return Error::success();
   });
 }
@@ -70,7 +89,7 @@ static bool isShallow(StringRef text) {
 }
 
 static Error parse(const Path &path, MLIRContext *context, Model &model) {
-  auto file = readFile(path);
+  auto file = readFile(path, /*isText=*/true);
   if (!file)
     return file.takeError();
   if (isBytecode(**file))
@@ -88,8 +107,7 @@ static Error parse(const Path &path, MLIRContext *context, Model &model) {
   });
 }
 
-Expected<Model> Model::read(const Path &path, MLIRContext *context,
-                            const Path &weights) {
+Expected<Model> Model::readIR(const Path &path, MLIRContext *context) {
   Model model;
   Path file = path;
   if (llvm::sys::fs::is_directory(path.string())) {
@@ -100,13 +118,21 @@ Expected<Model> Model::read(const Path &path, MLIRContext *context,
   }
   if (Error error = parse(file, context, model))
     return error;
+  return model;
+}
 
+Expected<Model> Model::read(const Path &path, MLIRContext *context,
+                            const Path &weights) {
+  Expected<Model> model = readIR(path, context);
+  if (!model)
+    return model;
   Path source = weights;
-  StringAttr named = getWeightsHelper(*model.module).getAttr(*model.module);
+  StringAttr named = getWeightsHelper(*model->module).getAttr(*model->module);
   if (source.empty() && named)
-    source = file.parent_path() / named.str();
+    source =
+        (model->sourceFolder.empty() ? path.parent_path() : path) / named.str();
   if (!source.empty())
-    if (Error error = readSafetensors(source, model.weights))
+    if (Error error = readSafetensors(source, model->weights))
       return error;
   return model;
 }
@@ -133,7 +159,7 @@ Error Model::checkFolder(const Path &path) {
 Error Model::writeFolder(const Path &path, const Path &staging) {
   return rptq::writeFolder(
       path, kFormat,
-      [&](const Path &folder) {
+      [&](const Path &folder) -> Error {
         if (Error error = writeFile(folder / kIRFile))
           return error;
         if (record)
@@ -142,8 +168,12 @@ Error Model::writeFolder(const Path &path, const Path &staging) {
                     os << record->dump() << '\n';
                   }))
             return error;
-        return finishFolder(folder,
-                            {{"format", kFormat}, {"version", kFormatVersion}});
+        Expected<std::string> checksum = checksumFile(folder / kIRFile);
+        if (!checksum)
+          return checksum.takeError();
+        return finishFolder(folder, {{"format", kFormat},
+                                     {"version", kFormatVersion},
+                                     {"irChecksum", *checksum}});
       },
       staging);
 }
@@ -184,6 +214,15 @@ Error Model::finishFolder(const Path &folder, Json manifest,
     if (!sourceFolder.empty() && pathExists(sourceFolder / name))
       if (Error error = copyFile(sourceFolder / name, folder / name))
         return error;
+
+  // A tokenizer's files may leave its rules to the model's type.
+  for (const char *name : {"manifest.json", "config.json"})
+    if (!sourceFolder.empty())
+      llvm::consumeError(readJson(sourceFolder / name, [&](const Json &json) {
+        if (json.contains("model_type"))
+          manifest["model_type"] = json.at("model_type");
+        return Error::success();
+      }));
 
   manifest = describe(std::move(manifest));
   std::set<std::string> files;

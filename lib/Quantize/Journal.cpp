@@ -2,6 +2,8 @@
 
 #include "rptq/Quantize/Journal.h"
 
+#include "rptq/Runtime/StoredFiles.h"
+#include "rptq/Support/Folders.h"
 #include "llvm/Support/Errno.h"
 
 #include <fcntl.h>
@@ -27,12 +29,11 @@ static void clear(const Path &folder) {
 
 Expected<std::unique_ptr<Journal>> Journal::open(const Path &output,
                                                  const std::string &key) {
-  Path folder = resolvePath(output) += ".unfinished";
+  Path folder;
+  if (Error error =
+          makeScratchFolder(output, kUnfinishedSuffix).moveInto(folder))
+    return error;
   std::error_code code;
-  fs::create_directories(folder, code);
-  if (code)
-    return makeError("cannot write to {0}: {1}", folder.string(),
-                     code.message());
   if (!pathExists(folder / kMarker) && !fs::is_empty(folder, code))
     return makeError("will not use {0}, which rptq did not write",
                      folder.string());
@@ -48,8 +49,10 @@ Expected<std::unique_ptr<Journal>> Journal::open(const Path &output,
   }
 
   std::unique_ptr<Journal> journal(new Journal(folder, key, lock));
-  // What is missing, damaged or from another job is simply done again.
-  if (llvm::errorToBool(journal->load())) {
+  if (pathExists(folder / kStateFile))
+    journal->damage = llvm::toString(journal->load());
+  // What is damaged or from another job is done again.
+  if (!journal->damage.empty() || journal->commits == 0) {
     journal->commits = 0;
     journal->results = journal->working = {};
     journal->state = nullptr;
@@ -71,10 +74,18 @@ Path Journal::getFile(StringRef kind, int64_t commit) const {
   return folder / llvm::formatv("{0}-{1}.safetensors", kind, commit).str();
 }
 
+/// The checksum of all that `json` holds beside that.
+static std::string getStateChecksum(Json json) {
+  json.erase("checksum");
+  return rptq_runtime::Checksum().add(json.dump()).get();
+}
+
 Error Journal::load() {
   return readJson(folder / kStateFile, [&](const Json &json) -> Error {
     if (json.at("key") != key)
-      return makeError("the journal is of another job");
+      return Error::success();
+    if (json.at("checksum") != getStateChecksum(json))
+      return makeError("{0} is damaged", (folder / kStateFile).string());
     commits = json.at("commits");
     state = json.at("state");
     for (int64_t commit = 1; commit <= commits; ++commit)
@@ -92,6 +103,7 @@ Error Journal::commit(const TensorStore &newResults,
   if (Error error = writeSafetensors(getFile("working", next), newWorking))
     return error;
   Json json = {{"key", key}, {"commits", next}, {"state", newState}};
+  json["checksum"] = getStateChecksum(json);
   if (Error error = writeFile(folder / kStateFile,
                               [&](raw_ostream &os) { os << json.dump(); }))
     return error;

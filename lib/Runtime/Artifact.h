@@ -4,12 +4,15 @@
 #define RPTQ_LIB_RUNTIME_ARTIFACT_H
 
 #include "rptq/Runtime/Manifest.h"
+#include "rptq/Runtime/StoredFiles.h"
 
 #include <filesystem>
 #include <fstream>
 #include <span>
 
 namespace rptq_runtime {
+
+std::string readWholeFile(const std::filesystem::path &path);
 
 Manifest readManifest(const std::filesystem::path &folder);
 
@@ -20,6 +23,7 @@ public:
   ConstantReader(const std::filesystem::path &folder, const Manifest &manifest,
                  Space space);
 
+  /// Fails at the end of weights that are damaged.
   void read(std::span<char> to);
 
   const int64_t size;
@@ -28,6 +32,8 @@ private:
   std::filesystem::path path;
   std::ifstream file;
   std::vector<uint64_t> noise;
+  std::string expected;
+  Checksum checksum;
 };
 
 } // namespace rptq_runtime

@@ -1,7 +1,9 @@
 //===- Batch.cpp - The C API for writing many texts at once ---------------===//
 //
 // A step has a row for each job that is writing. Prompts fill the rest of it,
-// in pieces, so that a long one does not hold up the others for long.
+// in pieces, so that a long one does not hold up the others for long. Half of
+// that room is kept for the oldest prompt, which thus never starves, and the
+// rest goes to the shortest first.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,6 +22,7 @@ static constexpr int64_t kMostScoredRows = 128;
 struct rptq_batch { // NOLINT(readability-identifier-naming)
   /// Returns whether a job has got its first token or ended.
   bool step();
+  void planStep();
   void admit();
   void run(double seconds);
 
@@ -35,6 +38,8 @@ struct rptq_batch { // NOLINT(readability-identifier-naming)
   // These keep their capacity.
   std::vector<Job *> stepping = {};
   std::vector<rptq_request> requests = {};
+  std::vector<Job *> reading = {};
+  std::vector<int32_t> exact = {};
   std::vector<float> logits = {};
   Distribution scratch = {};
   std::vector<rptq_event> events = {};
@@ -54,31 +59,57 @@ void rptq_batch::admit() {
     running.splice(running.end(), waiting, waiting.begin());
 }
 
-bool rptq_batch::step() {
+/// Chooses the jobs of the next step, and their rows.
+void rptq_batch::planStep() {
   stepping.clear();
   requests.clear();
-  int64_t promptRows =
-      kMaxStepRows - std::ranges::count(running, false, &Job::isReading);
-  int64_t scoredRows = kMostScoredRows;
-  int64_t wanted = 0;
-  for (Job &job : running) {
-    int64_t most =
-        job.scoresPrompt() ? std::min(promptRows, scoredRows) : promptRows;
-    if (job.isReading() && most < 1)
-      continue;
-    const rptq_request &request =
-        requests.emplace_back(job.getRequest(job.isReading() ? most : 1));
+  exact.clear();
+  reading.clear();
+  auto add = [&](Job &job, int64_t mostRows) {
     stepping.push_back(&job);
-    wanted += request.wanted;
-    if (job.isReading()) {
-      promptRows -= request.rows;
-      scoredRows -= request.wanted;
-    }
+    job.listScoredTokens(requests.emplace_back(job.getRequest(mostRows)),
+                         exact);
+    return requests.back();
+  };
+  for (Job &job : running) {
+    if (job.isReading())
+      reading.push_back(&job);
+    else
+      add(job, 1);
   }
+  if (reading.empty())
+    return;
+
+  int64_t rows = kMaxStepRows - std::ssize(stepping);
+  int64_t scoredRows = kMostScoredRows;
+  auto getRoom = [&](const Job &job) {
+    return job.scoresPrompt() ? std::min(rows, scoredRows) : rows;
+  };
+  const Job &oldest = *reading.front();
+  int64_t kept = std::min(oldest.countUnread(), (getRoom(oldest) + 1) / 2);
+  int64_t keptScored = oldest.scoresPrompt() ? kept : 0;
+  rows -= kept;
+  scoredRows -= keptScored;
+  std::ranges::stable_sort(reading, {}, &Job::countUnread);
+  for (Job *job : reading) {
+    if (job == &oldest) {
+      rows += kept;
+      scoredRows += keptScored;
+    }
+    if (getRoom(*job) < 1)
+      continue;
+    rptq_request request = add(*job, getRoom(*job));
+    rows -= request.rows;
+    scoredRows -= job->scoresPrompt() ? request.wanted : 0;
+  }
+}
+
+bool rptq_batch::step() {
+  planStep();
   int64_t width = model.engine->shape.outputWidth;
-  logits.resize(std::max<size_t>(logits.size(), wanted * width));
-  check(rptq_forward(&model, requests.data(), std::ssize(requests),
-                     logits.data()));
+  logits.resize(std::max<size_t>(logits.size(), exact.size() * width));
+  check(rptq_forward_exact(&model, requests.data(), std::ssize(requests),
+                           exact.data(), logits.data()));
 
   bool hasNews = false;
   const float *output = logits.data();
@@ -114,10 +145,14 @@ int rptq_batch_open(rptq_model *model, int64_t mostRunning,
   });
 }
 
-void rptq_batch_close(rptq_batch *batch) { delete batch; }
+void rptq_batch_close(rptq_batch *batch) {
+  if (batch && !batch->model.engine->isInherited())
+    delete batch;
+}
 
 int rptq_batch_add(rptq_batch *batch, const rptq_job *job) {
   return guard([&] {
+    batch->model.engine->checkProcess();
     std::list<Job> added;
     added.emplace_back(*job, batch->model);
     std::scoped_lock lock(batch->mutex);
@@ -127,6 +162,7 @@ int rptq_batch_add(rptq_batch *batch, const rptq_job *job) {
 
 int rptq_batch_cancel(rptq_batch *batch, int64_t id) {
   return guard([&] {
+    batch->model.engine->checkProcess();
     std::scoped_lock lock(batch->mutex);
     if (batch->waiting.remove_if(
             [&](const Job &job) { return job.getId() == id; }) == 0)
@@ -136,6 +172,8 @@ int rptq_batch_cancel(rptq_batch *batch, int64_t id) {
 
 int rptq_batch_run(rptq_batch *batch, double seconds, const rptq_event **events,
                    int64_t *count) {
+  if (int status = guard([&] { batch->model.engine->checkProcess(); }))
+    return status;
   int status = guard([&] { batch->run(seconds); });
   if (status != 0) {
     batch->running.clear();

@@ -10,6 +10,7 @@
 #include "Artifact.h"
 #include "Device.h"
 
+#include <algorithm>
 #include <bit>
 
 using namespace rptq_runtime;
@@ -51,13 +52,14 @@ struct Row {
   const char *input;
   int32_t position;
   int32_t pageStart;
+  int32_t exact;
 };
 
 class CompiledEngine : public Engine {
 public:
   CompiledEngine(const std::filesystem::path &folder, Manifest loaded,
                  int threads)
-      : Engine(loaded.shape), manifest(std::move(loaded)),
+      : Engine(loaded.shape), folder(folder), manifest(std::move(loaded)),
         inputBytes(4 * std::max<int64_t>(shape.inputWidth, 1)),
         device(manifest.capability == 0 ? openCPU(folder, manifest, threads)
                                         : openCUDA(folder, manifest)) {}
@@ -65,7 +67,9 @@ public:
   std::unique_ptr<SequenceState> openSequence() override {
     return std::make_unique<PagedSequence>(pool);
   }
-  void forward(std::span<const rptq_request> requests, float *output) override;
+  void forward(std::span<const rptq_request> requests, const int32_t *exact,
+               float *output) override;
+  void checkScoring() const override;
   Device &getDevice() { return *device; }
 
 private:
@@ -73,6 +77,7 @@ private:
   /// Runs the queued rows, and returns where the next output goes.
   float *runStep(float *output);
 
+  const std::filesystem::path folder;
   const Manifest manifest;
   const int64_t inputBytes;
   std::unique_ptr<Device> device;
@@ -103,11 +108,13 @@ float *CompiledEngine::runStep(float *output) {
   step.input.clear();
   step.positions.clear();
   step.pageStarts.clear();
+  step.exact.clear();
   for (std::vector<Row> *group : {&wantedRows, &otherRows}) {
     for (const Row &row : *group) {
       step.input.insert(step.input.end(), row.input, row.input + inputBytes);
       step.positions.push_back(row.position);
       step.pageStarts.push_back(row.pageStart);
+      step.exact.push_back(row.exact);
     }
     group->clear();
   }
@@ -115,8 +122,17 @@ float *CompiledEngine::runStep(float *output) {
   return output + step.wanted * shape.outputWidth;
 }
 
+void CompiledEngine::checkScoring() const {
+  if (manifest.version == 1 &&
+      std::ranges::contains(manifest.launches, "shortlist", &Launch::label))
+    fail("{0} is of version 1, which only estimates the logits of unlikely "
+         "tokens, so it cannot give log-probabilities; run 'rptq compile DIR "
+         "-o {0}' on its quantized folder",
+         folder.string());
+}
+
 void CompiledEngine::forward(std::span<const rptq_request> requests,
-                             float *output) {
+                             const int32_t *exact, float *output) {
   step.pages.clear();
   wantedRows.clear();
   otherRows.clear();
@@ -135,7 +151,8 @@ void CompiledEngine::forward(std::span<const rptq_request> requests,
       (isWanted ? wantedRows : otherRows)
           .push_back(
               {static_cast<const char *>(request.input) + row * inputBytes,
-               static_cast<int32_t>(sequence.length + row), pageStart});
+               static_cast<int32_t>(sequence.length + row), pageStart,
+               isWanted && exact ? *exact++ : RPTQ_NO_TOKEN});
     }
   }
   runStep(output);
@@ -149,11 +166,20 @@ rptq_runtime::openCompiledEngine(const std::filesystem::path &folder,
   constexpr int kMostThreads = 1024;
   if (threads < 0 || threads > kMostThreads)
     fail("cannot run on {} threads; the most is {}", threads, kMostThreads);
+  std::error_code code;
+  auto getStamp = [&] {
+    return std::filesystem::last_write_time(folder / "manifest.json", code);
+  };
+  auto stamp = getStamp();
   Manifest manifest = readManifest(folder);
   if (!manifest.hasWeights && !forTiming)
     fail("{} was compiled without weights, so it can only be timed",
          folder.string());
   auto engine =
       std::make_shared<CompiledEngine>(folder, std::move(manifest), threads);
+  // Its files were read one by one, and may then be of two models.
+  if (getStamp() != stamp)
+    fail("{} was replaced while it was being opened; open it again",
+         folder.string());
   return {engine, engine->getDevice()};
 }

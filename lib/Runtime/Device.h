@@ -27,6 +27,7 @@ struct Step {
   std::vector<int32_t> positions;
   std::vector<int32_t> pageStarts;
   std::vector<int64_t> pages;
+  std::vector<int32_t> exact;
 };
 
 class Device {

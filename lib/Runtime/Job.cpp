@@ -20,6 +20,8 @@ Job::Job(const rptq_job &options, rptq_model &model)
          options.top_count, int{RPTQ_MOST_TOP_TOKENS});
   if (options.sequence && options.sequence->engine != model.engine)
     fail("a sequence belongs to another model");
+  if (options.scores)
+    model.engine->checkScoring();
   int64_t length =
       options.sequence ? rptq_sequence_length(options.sequence) : 0;
   model.engine->checkInput(options.prompt, options.prompt_length, length);
@@ -39,6 +41,17 @@ rptq_request Job::getRequest(int64_t mostRows) {
   int64_t rows = std::min(left, mostRows);
   return {options.sequence, &tokens[fed], rows,
           options.scores_prompt ? rows : int64_t{rows == left}};
+}
+
+void Job::listScoredTokens(const rptq_request &request,
+                           std::vector<int32_t> &exact) const {
+  int64_t last = fed + request.rows;
+  for (int64_t next = last - request.wanted + 1; next <= last; ++next) {
+    bool isKnown = next < options.prompt_length && options.top_count == 0;
+    exact.push_back(!options.scores ? RPTQ_NO_TOKEN
+                    : isKnown       ? tokens[next]
+                                    : RPTQ_EVERY_TOKEN);
+  }
 }
 
 rptq_event Job::describe(int32_t kind, int32_t token, Logits logits,
@@ -72,12 +85,12 @@ rptq_event Job::describe(int32_t kind, int32_t token, Logits logits,
 
 void Job::write(Logits logits, Distribution &scratch,
                 std::vector<rptq_event> &events) {
-  auto end = [&](int32_t kind) {
-    events.push_back(describe(kind, 0, {}, scratch));
+  auto endFull = [&] {
+    events.push_back(describe(RPTQ_FULL, 0, {}, scratch));
     ended = true;
   };
   if (options.max_tokens == 0) {
-    end(RPTQ_FULL);
+    endFull();
     return;
   }
   int64_t known = options.known_tokens > 0
@@ -85,15 +98,15 @@ void Job::write(Logits logits, Distribution &scratch,
                       : shape.outputWidth;
   int32_t token = 0;
   check(rptq_sample(sampler.get(), logits.data(), known, &token));
-  if (std::ranges::count(endTokens, token) > 0) {
-    end(RPTQ_ENDED);
+  ended = std::ranges::contains(endTokens, token);
+  events.push_back(
+      describe(ended ? RPTQ_ENDED : RPTQ_NEW_TOKEN, token, logits, scratch));
+  if (ended)
     return;
-  }
-  events.push_back(describe(RPTQ_NEW_TOKEN, token, logits, scratch));
   tokens.push_back(token);
   if (std::ssize(tokens) - options.prompt_length == options.max_tokens ||
       fed == room)
-    end(RPTQ_FULL);
+    endFull();
 }
 
 void Job::advance(const rptq_request &request, const float *output,

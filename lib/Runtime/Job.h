@@ -15,12 +15,19 @@ public:
   Job(const rptq_job &options, rptq_model &model);
 
   int64_t getId() const { return options.id; }
-  bool isReading() const { return fed < options.prompt_length; }
+  /// The tokens of the prompt that the model has yet to take.
+  int64_t countUnread() const {
+    return std::max<int64_t>(options.prompt_length - fed, 0);
+  }
+  bool isReading() const { return countUnread() > 0; }
   bool scoresPrompt() const { return options.scores_prompt != 0; }
   bool hasEnded() const { return ended; }
 
   /// Up to `mostRows` tokens for the model to take next.
   rptq_request getRequest(int64_t mostRows);
+  /// Adds to `exact` the tokens that the wanted rows of `request` will score.
+  void listScoredTokens(const rptq_request &request,
+                        std::vector<int32_t> &exact) const;
   /// Takes the output of that request, and adds what follows to `events`.
   void advance(const rptq_request &request, const float *output,
                Distribution &scratch, std::vector<rptq_event> &events);

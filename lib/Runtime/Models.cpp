@@ -23,7 +23,10 @@ int rptq_model_open(const char *path, int32_t threads, rptq_model **model) {
   });
 }
 
-void rptq_model_close(rptq_model *model) { delete model; }
+void rptq_model_close(rptq_model *model) {
+  if (model && !model->engine->isInherited())
+    delete model;
+}
 
 rptq_shape rptq_model_shape(const rptq_model *model) {
   const ModelShape &shape = model->engine->shape;
@@ -34,34 +37,42 @@ rptq_shape rptq_model_shape(const rptq_model *model) {
 
 int rptq_sequence_open(rptq_model *model, rptq_sequence **sequence) {
   return guard([&] {
-    std::scoped_lock lock(model->engine->mutex);
+    auto lock = model->engine->lock();
     *sequence = new rptq_sequence{model->engine, model->engine->openSequence()};
   });
 }
 
 void rptq_sequence_close(rptq_sequence *sequence) {
-  if (!sequence)
+  if (!sequence || sequence->engine->isInherited())
     return;
   {
-    std::scoped_lock lock(sequence->engine->mutex);
+    auto lock = sequence->engine->lock();
     sequence->state.reset();
   }
   delete sequence;
 }
 
 int64_t rptq_sequence_length(const rptq_sequence *sequence) {
-  std::scoped_lock lock(sequence->engine->mutex);
+  if (sequence->engine->isInherited())
+    return sequence->state->length;
+  auto lock = sequence->engine->lock();
   return sequence->state->length;
 }
 
 int rptq_sequence_truncate(rptq_sequence *sequence, int64_t length) {
   return guard([&] {
-    std::scoped_lock lock(sequence->engine->mutex);
+    auto lock = sequence->engine->lock();
     if (length < 0 || length > sequence->state->length)
       fail("cannot cut a sequence of {} tokens to {}", sequence->state->length,
            length);
     sequence->state->length = length;
   });
+}
+
+void Engine::checkProcess() const {
+  if (isInherited())
+    fail("the model was opened before this process was forked; open it again "
+         "here");
 }
 
 void Engine::check(const rptq_request &request) const {
@@ -88,20 +99,34 @@ void Engine::checkInput(const void *input, int64_t rows, int64_t length) const {
 
 int rptq_forward(rptq_model *model, const rptq_request *requests, int64_t count,
                  float *output) {
+  return rptq_forward_exact(model, requests, count, /*exact=*/nullptr, output);
+}
+
+int rptq_forward_exact(rptq_model *model, const rptq_request *requests,
+                       int64_t count, const int32_t *exact, float *output) {
   return guard([&] {
     if (count < 1)
       fail("the batch is empty");
     Engine &engine = *model->engine;
-    std::scoped_lock lock(engine.mutex);
+    auto lock = engine.lock();
     std::span batch(requests, count);
     std::vector<const rptq_sequence *> sequences;
+    size_t wanted = 0;
     for (const rptq_request &request : batch) {
       engine.check(request);
+      wanted += request.wanted;
       sequences.push_back(request.sequence);
     }
     std::ranges::sort(sequences);
     if (std::ranges::adjacent_find(sequences) != sequences.end())
       fail("a sequence appears twice in one batch");
-    engine.forward(batch, output);
+    for (int32_t token : std::span(exact, exact ? wanted : 0)) {
+      if (token < RPTQ_EVERY_TOKEN || token >= engine.shape.outputWidth)
+        fail("token {} is outside 0 to {}", token,
+             engine.shape.outputWidth - 1);
+      if (token != RPTQ_NO_TOKEN)
+        engine.checkScoring();
+    }
+    engine.forward(batch, exact, output);
   });
 }

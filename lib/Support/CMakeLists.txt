@@ -1,6 +1,7 @@
 add_rptq_library(RPTQSupport
   Error.cpp
   Files.cpp
+  Folders.cpp
   Json.cpp
   MappedTensor.cpp
   Matrix.cpp
@@ -11,4 +12,4 @@ add_rptq_library(RPTQSupport
   TensorStore.cpp
   TorchFile.cpp
   Zip.cpp
-  LINK nlohmann_json::nlohmann_json)
+  LINK RPTQCommon)

@@ -2,19 +2,16 @@
 
 #include "rptq/Support/Files.h"
 
-#include "rptq/Support/Json.h"
+#include "rptq/Runtime/StoredFiles.h"
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
-
-#include <fcntl.h>
 
 using namespace mlir;
 using namespace mlir::rptq;
 namespace fs = std::filesystem;
 
-static Error describe(StringRef action, const Path &path,
-                      std::error_code code) {
+Error rptq::makeFileError(StringRef action, const Path &path,
+                          std::error_code code) {
   if (!code)
     return Error::success();
   return makeError("cannot {0} {1}: {2}", action, path.string(),
@@ -25,11 +22,22 @@ bool rptq::pathExists(const Path &path) {
   return llvm::sys::fs::exists(path.string());
 }
 
-Expected<std::unique_ptr<llvm::MemoryBuffer>> rptq::readFile(const Path &path) {
-  auto file = llvm::MemoryBuffer::getFile(path.string());
+Expected<std::unique_ptr<llvm::MemoryBuffer>> rptq::readFile(const Path &path,
+                                                             bool isText) {
+  auto file = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false,
+                                          /*RequiresNullTerminator=*/isText);
   if (!file)
-    return describe("read", path, file.getError());
+    return makeFileError("read", path, file.getError());
+  if (rptq_runtime::isLFSPointer((*file)->getBuffer()))
+    return makeError("{0} {1}", path.string(), rptq_runtime::kLFSComplaint);
   return std::move(*file);
+}
+
+Expected<std::string> rptq::checksumFile(const Path &path) {
+  auto file = readFile(path);
+  if (!file)
+    return file.takeError();
+  return rptq_runtime::Checksum().add((*file)->getBuffer()).get();
 }
 
 Error rptq::writeFile(const Path &path,
@@ -43,13 +51,13 @@ Error rptq::writeFile(const Path &path,
     file->flush();
     std::error_code code = file->error();
     file->clear_error();
-    return describe("write", path, code);
+    return makeFileError("write", path, code);
   });
 }
 
 Error rptq::copyFile(const Path &from, const Path &to) {
-  return describe("copy", from,
-                  llvm::sys::fs::copy_file(from.string(), to.string()));
+  return makeFileError("copy", from,
+                       llvm::sys::fs::copy_file(from.string(), to.string()));
 }
 
 Error rptq::inTemporaryFolder(function_ref<Error(const Path &)> use) {
@@ -61,66 +69,10 @@ Error rptq::inTemporaryFolder(function_ref<Error(const Path &)> use) {
   return use(folder.c_str());
 }
 
-Error rptq::checkReplaceable(const Path &path, StringRef format) {
-  if (!pathExists(path))
-    return Error::success();
-  std::error_code code;
-  fs::directory_iterator entries(path, code);
-  if (code)
-    return describe("write a folder to", path, code);
-
-  std::vector<std::string> ours;
-  // With no manifest that can be read, nothing there is known to be ours.
-  llvm::consumeError(readJson(path / "manifest.json", [&](const Json &json) {
-    if (json.at("format") == format.str()) {
-      json.at("files").get_to(ours);
-      ours.emplace_back("manifest.json");
-    }
-    return Error::success();
-  }));
-  for (const fs::directory_entry &entry : entries)
-    if (!llvm::is_contained(ours, entry.path().filename()))
-      return makeError("will not replace {0}: {1} in it is not part of an {2}",
-                       path.string(), entry.path().filename().string(), format);
-  return Error::success();
-}
-
 Path rptq::resolvePath(const Path &path) {
   std::error_code code;
   Path resolved = fs::weakly_canonical(fs::absolute(path, code), code);
   if (code)
     return path;
   return resolved.has_filename() ? resolved : resolved.parent_path();
-}
-
-Error rptq::writeFolder(const Path &path, StringRef format,
-                        function_ref<Error(const Path &)> fill,
-                        const Path &stagingParent) {
-  if (Error error = checkReplaceable(path, format))
-    return error;
-  std::error_code code;
-  Path target = resolvePath(path);
-
-  // Beside the target, since a rename cannot cross file systems.
-  SmallString<32> suffix;
-  llvm::sys::fs::createUniquePath(".partial-%%%%%%%%", suffix,
-                                  /*MakeAbsolute=*/false);
-  Path staging =
-      (stagingParent.empty() ? target.parent_path() : stagingParent) /
-      target.filename();
-  staging += suffix.c_str();
-  fs::create_directories(staging, code);
-  if (code)
-    return describe("write to", path, code);
-  llvm::scope_exit cleanUp([&] { fs::remove_all(staging, code); });
-
-  if (Error error = fill(staging))
-    return error;
-  // Filling takes long enough for a file to have appeared.
-  if (Error error = checkReplaceable(target, format))
-    return error;
-  unsigned flags = pathExists(target) ? RENAME_EXCHANGE : 0;
-  if (renameat2(AT_FDCWD, staging.c_str(), AT_FDCWD, target.c_str(), flags))
-    return describe("replace", path, llvm::errnoAsErrorCode());
-  return Error::success();
 }

@@ -2,23 +2,15 @@
 
 #include "rptq/Support/Json.h"
 
+#include "rptq/Runtime/StoredFiles.h"
+
 using namespace mlir;
 using namespace mlir::rptq;
 
 Error rptq::parseJson(StringRef text, const Path &source,
                       function_ref<Error(const Json &)> read) {
   try {
-    // Copying or comparing a value recurses, so its depth is bounded.
-    constexpr int kDeepest = 64;
-    bool isDeep = false;
-    Json json = Json::parse(text, [&](int depth, Json::parse_event_t, Json &) {
-      isDeep |= depth > kDeepest;
-      return true;
-    });
-    if (isDeep)
-      return makeError("{0} is malformed: it is nested too deeply",
-                       source.string());
-    return read(json);
+    return read(rptq_runtime::parseShallowJson(text));
   } catch (const Json::exception &error) {
     return makeError("{0} is malformed: {1}", source.string(),
                      StringRef(error.what()).split("] ").second);

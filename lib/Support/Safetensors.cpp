@@ -1,11 +1,13 @@
 //===- Safetensors.cpp - The safetensors format ---------------------------===//
 //
 // A file is a 64-bit little-endian length, a JSON header of that length, and
-// the data, which need not be aligned.
+// the data, which need not be aligned. In the files that are written here, the
+// header's metadata has a checksum of the data.
 //
 //===----------------------------------------------------------------------===//
 
 #include "MappedTensor.h"
+#include "rptq/Runtime/StoredFiles.h"
 #include "rptq/Support/Json.h"
 #include "rptq/Support/TensorStore.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -17,6 +19,7 @@ namespace endian = llvm::support::endian;
 
 static_assert(std::endian::native == std::endian::little);
 static constexpr size_t kLengthBytes = sizeof(uint64_t);
+static constexpr const char *kChecksumKey = "rptq.xxh3";
 
 Error rptq::readSafetensors(const Path &path, TensorStore &store) {
   auto opened = readFile(path);
@@ -53,6 +56,12 @@ Error rptq::readSafetensors(const Path &path, TensorStore &store) {
             path.string(), name);
       store[name] = std::move(*tensor);
     }
+    Json::json_pointer checksum = "/__metadata__"_json_pointer / kChecksumKey;
+    if (json.contains(checksum) &&
+        json.at(checksum) != rptq_runtime::Checksum().add(data).get())
+      return makeError(
+          "{0} is damaged: its data has changed since it was written",
+          path.string());
     return Error::success();
   });
 }
@@ -62,17 +71,15 @@ bool rptq::isOwnSafetensors(const Path &path) {
   return file && (*file)
                      ->getBuffer()
                      .substr(kLengthBytes)
-                     .starts_with(R"({"__metadata__":{"producer":"rptq"})");
-}
-
-template <typename T>
-static void writeData(raw_ostream &os, ArrayRef<T> data) {
-  os.write(reinterpret_cast<const char *>(data.data()),
-           data.size() * sizeof(T));
+                     .starts_with(R"({"__metadata__":{"producer":"rptq")");
 }
 
 Error rptq::writeSafetensors(const Path &path, const TensorStore &store) {
-  Json json = {{"__metadata__", {{"producer", "rptq"}}}};
+  rptq_runtime::Checksum checksum;
+  // Until the data has been written, the checksum of none holds its place.
+  std::string placeholder = checksum.get();
+  Json json = {
+      {"__metadata__", {{"producer", "rptq"}, {kChecksumKey, placeholder}}}};
   int64_t offset = 0;
   for (const auto &[name, tensor] : store) {
     std::string dtype = tensor.dtype == "F16" ? "F32" : tensor.dtype;
@@ -89,14 +96,22 @@ Error rptq::writeSafetensors(const Path &path, const TensorStore &store) {
   return writeFile(path, [&](raw_ostream &os) {
     endian::write<uint64_t>(os, header.size(), llvm::endianness::little);
     os << header;
+    auto write = [&](const auto &elements) {
+      std::span bytes(reinterpret_cast<const char *>(elements.data()),
+                      elements.size() * sizeof(elements[0]));
+      checksum.add(bytes);
+      os.write(bytes.data(), bytes.size());
+    };
     for (const LazyTensor &tensor : llvm::make_second_range(store)) {
       if (tensor.loadBytes)
-        writeData<uint8_t>(os, tensor.loadBytes().flat());
+        write(tensor.loadBytes().flat());
       else if (tensor.dtype == "BF16")
-        writeData<uint16_t>(
-            os, llvm::map_to_vector(tensor.loadFloats().flat(), toBFloat16));
+        write(llvm::map_to_vector(tensor.loadFloats().flat(), toBFloat16));
       else
-        writeData<float>(os, tensor.loadFloats().flat());
+        write(tensor.loadFloats().flat());
     }
+    dynamic_cast<llvm::raw_pwrite_stream &>(os).pwrite(
+        checksum.get().data(), placeholder.size(),
+        kLengthBytes + header.find(placeholder));
   });
 }

@@ -22,10 +22,27 @@ static const Node &at(const Node &node, size_t index) {
   return index < node.items.size() ? *node.items[index] : none;
 }
 
+static bool isGlobal(const Node &node, StringRef module, StringRef name) {
+  return node.kind == Node::Global && at(node, 0).text == module &&
+         at(node, 1).text == name;
+}
+
 static bool isCallOf(const Node &node, StringRef module, StringRef name) {
-  const Node &function = at(node, 0);
-  return node.kind == Node::Call && function.kind == Node::Global &&
-         at(function, 0).text == module && at(function, 1).text == name;
+  return node.kind == Node::Call && isGlobal(at(node, 0), module, name);
+}
+
+/// The arguments of `_rebuild_tensor_v2`, or null if `value` is no tensor.
+static const Node *findTensorArguments(const Node *value) {
+  if (isCallOf(*value, "torch._utils", "_rebuild_parameter") ||
+      isCallOf(*value, "torch._utils", "_rebuild_parameter_with_state"))
+    value = &at(at(*value, 1), 0);
+  const Node &arguments = at(*value, 1);
+  // A tensor with attributes has a function, a type, the arguments and a state.
+  if (isCallOf(*value, "torch._tensor", "_rebuild_from_type_v2") &&
+      isGlobal(at(arguments, 0), "torch._utils", "_rebuild_tensor_v2"))
+    return &at(arguments, 2);
+  return isCallOf(*value, "torch._utils", "_rebuild_tensor_v2") ? &arguments
+                                                                : nullptr;
 }
 
 /// A storage is referred to as ("storage", class, key, device, elements).
@@ -110,14 +127,12 @@ static Error readTensors(const std::shared_ptr<llvm::MemoryBuffer> &file,
     return makeError("it does not hold a dictionary of tensors");
 
   for (; items.size() >= 2; items = items.drop_front(2)) {
-    const Node *value = items[1];
-    if (isCallOf(*value, "torch._utils", "_rebuild_parameter"))
-      value = &at(at(*value, 1), 0);
-    if (!isCallOf(*value, "torch._utils", "_rebuild_tensor_v2"))
+    const Node *found = findTensorArguments(items[1]);
+    if (!found)
       continue;
 
     // The arguments are a storage, an offset, the shape and the strides.
-    const Node &arguments = at(*value, 1);
+    const Node &arguments = *found;
     auto getIntegers = [&](size_t index) {
       return llvm::map_to_vector(
           at(arguments, index).items, [](const Node *item) {

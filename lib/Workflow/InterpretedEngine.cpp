@@ -21,7 +21,8 @@ public:
     return std::make_unique<Sequence>();
   }
 
-  void forward(std::span<const rptq_request> requests, float *output) override {
+  void forward(std::span<const rptq_request> requests, const int32_t *,
+               float *output) override {
     Matrix input;
     SmallVector<Interpreter::Request> batch;
     for (const rptq_request &request : requests) {

@@ -4,11 +4,10 @@
 
 #include "ModelCheck.h"
 #include "Sampling.h"
+#include "rptq/Import/Import.h"
 #include "rptq/Quantize/Estimate.h"
 #include "rptq/Support/Resources.h"
 #include "llvm/Support/xxhash.h"
-
-#include <sys/stat.h>
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -17,8 +16,8 @@ static constexpr int64_t kMostSamples = 4096;
 static constexpr int64_t kFewestDefaultSamples = 4;
 
 /// All that the result depends on.
-static std::string getJobKey(const Path &checkpoint,
-                             const QuantizeOptions &options, int64_t samples) {
+static Expected<std::string> getJobKey(const Job &job, int64_t samples) {
+  const QuantizeOptions &options = job.options;
   Json key = {RPTQ_VERSION,     options.scheme,
               options.recipe,   options.clusters,
               options.reorders, samples,
@@ -28,15 +27,17 @@ static std::string getJobKey(const Path &checkpoint,
     key.push_back(
         llvm::xxh3_64bits(StringRef(reinterpret_cast<const char *>(text.data()),
                                     text.size() * sizeof(int32_t))));
-  // Unlike the time of modification, the time of change cannot be set back.
-  std::map<std::string, std::array<int64_t, 3>> files;
-  for (const auto &entry : std::filesystem::directory_iterator(checkpoint)) {
-    struct stat status = {};
-    if (stat(entry.path().c_str(), &status) == 0 && S_ISREG(status.st_mode))
-      files[entry.path().filename()] = {status.st_size, status.st_ctim.tv_sec,
-                                        status.st_ctim.tv_nsec};
+  // The IR has all that the configs say.
+  std::string ir;
+  llvm::raw_string_ostream os(ir);
+  job.model.module.get().print(os);
+  key.push_back(llvm::xxh3_64bits(ir));
+  for (const Path &file : job.model.weightFiles) {
+    Expected<std::string> checksum = checksumFile(file);
+    if (!checksum)
+      return checksum;
+    key.push_back(*checksum);
   }
-  key.push_back(files);
   return key.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -92,6 +93,8 @@ static Error checkResources(const Job &job, int64_t samples,
   if (job.recipe.calibrates && !job.options.samples &&
       samples < job.recipe.samples)
     job.notify(llvm::formatv("memory allows only {0} samples", samples));
+  if (!journal.damage.empty())
+    job.notify("starting afresh, since " + journal.damage);
   if (!journal.state.is_null())
     job.notify("resuming from " + journal.folder.string());
   return Error::success();
@@ -126,10 +129,11 @@ Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
   if (!samples)
     return samples.takeError();
 
+  Expected<std::string> key = getJobKey(*job, count);
+  if (!key)
+    return key.takeError();
   std::unique_ptr<Journal> journal;
-  if (Error error =
-          Journal::open(output, getJobKey(checkpoint, job->options, count))
-              .moveInto(journal))
+  if (Error error = Journal::open(output, *key).moveInto(journal))
     return error;
   if (Error error = checkResources(*job, count, *journal))
     return error;
@@ -158,7 +162,8 @@ Error rptq::quantizeCheckpoint(const Path &checkpoint, const Path &output,
 Expected<Model> rptq::quantizeShapes(const Path &config,
                                      const QuantizeOptions &options,
                                      MLIRContext *context) {
-  Expected<Job> job = Job::get(config, options, context);
+  Expected<Job> job = Job::get(
+      isCheckpoint(config) ? config / "config.json" : config, options, context);
   if (!job)
     return job.takeError();
   job->model.weights.clear();

@@ -34,7 +34,8 @@ Expected<Writer> Writer::open(const Job &job, const Journal &scratch) {
   if (!rounded)
     return rounded.takeError();
   Path folder = scratch.folder / "writer";
-  if (Error error = compile(std::move(*rounded), folder))
+  if (Error error =
+          compile(std::move(*rounded), folder, {.recordsTrust = false}))
     return error;
   auto copy = openHandle<rptq_model>(rptq_model_open, folder.c_str(), 0);
   std::error_code code;

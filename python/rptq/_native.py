@@ -2,6 +2,8 @@
 
 import ctypes
 import enum
+import json
+import tempfile
 import weakref
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_int32, c_int64, c_uint64, c_void_p
@@ -52,6 +54,7 @@ class Job(ctypes.Structure):
 
 
 MOST_TOP_TOKENS = 20
+EVERY_TOKEN = -2
 EventKind = enum.IntEnum("EventKind", "PROMPT_TOKEN NEW_TOKEN ENDED FULL", start=0)
 
 
@@ -144,7 +147,7 @@ def runtime() -> ctypes.CDLL:
             "rptq_sequence_close": (None, c_void_p),
             "rptq_sequence_length": (c_int64, c_void_p),
             "rptq_sequence_truncate": (c_int, c_void_p, c_int64),
-            "rptq_forward": (c_int, c_void_p, POINTER(Request), c_int64, c_void_p),
+            "rptq_forward_exact": (c_int, c_void_p, POINTER(Request), c_int64, c_void_p, c_void_p),
             "rptq_batch_open": (c_int, c_void_p, c_int64, _OPENED),
             "rptq_batch_close": (None, c_void_p),
             "rptq_batch_add": (c_int, c_void_p, POINTER(Job)),
@@ -174,9 +177,22 @@ def compiler() -> ctypes.CDLL:
             "rptq_quantize": (c_int, c_char_p, c_char_p, POINTER(QuantizeOptions)),
             "rptq_compile": (c_int, c_char_p, c_char_p, c_char_p, c_int, Progress, c_void_p),
             "rptq_plan": (c_int, c_char_p, c_char_p, c_char_p, POINTER(QuantizeOptions)),
+            "rptq_describe": (c_int, c_char_p, c_char_p),
             "rptq_interpreter_open": (c_int, c_char_p, _OPENED),
         },
     )
+
+
+def read_report(write: Callable[[bytes], None]) -> dict[str, Any]:
+    """The JSON that `write` puts in the file that it is given."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "report.json"
+        write(bytes(file))
+        return dict(json.loads(file.read_bytes()))
+
+
+def describe(path: Path) -> dict[str, Any]:
+    return read_report(lambda file: compiler().rptq_describe(bytes(path), file))
 
 
 def fitting(name: str, value: int, bits: int) -> int:

@@ -2,53 +2,23 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Unpack
 
 from rptq import _native
 from rptq._native import Error
+from rptq.calibration import encode_text, gather_texts
 from rptq.progress import run_with_progress
-from rptq.seeds import encode_prompts, find_start
+from rptq.seeds import encode_prompts
 from rptq.source import Hub, Kind, Source, StrPath, resolve
-from rptq.text import Tokens, encode, is_json_lines, join_records, read_records, read_text
-from rptq.tokenizer import has_tokenizer, load_tokenizer
+from rptq.text import Tokens, as_tokens
+from rptq.tokenizer import Tokenizer, TokenizerFiles
 
 DEFAULT_SCHEME = "w4a8"
 DEFAULT_RECIPE = "best"
 # The most that any recipe takes unasked.
 _USUAL_SAMPLES = 32
-
-
-def _take_enough(items: Iterable[StrPath], samples: int) -> Iterator[StrPath]:
-    """A stream may have no end. This many characters hold several times the samples' tokens."""
-    left = 32 * 1024 * samples
-    for item in items:
-        yield item
-        left -= len(str(item)) + 1
-        if left < 0 and not isinstance(items, Sized):
-            return
-
-
-def _gather_texts(calibration: StrPath | Iterable[StrPath], samples: int) -> list[str]:
-    """A text for each file, and one for all the strings."""
-    if isinstance(calibration, str | os.PathLike):
-        calibration = [Path(calibration)]
-    items = list(_take_enough(calibration, samples))
-    for item in items:
-        if not isinstance(item, str | os.PathLike):
-            raise Error(f"calibration takes texts and paths, but got a {type(item).__name__}")
-    if not items and not isinstance(calibration, Sized):
-        raise Error("the calibration texts are an iterator that has run out")
-    texts = [
-        join_records(read_records(file)) if is_json_lines(file) else read_text(file)
-        for file in items
-        if not isinstance(file, str)
-    ]
-    strings = [item for item in items if isinstance(item, str)]
-    if strings and all(map(os.path.isfile, strings)):
-        raise Error("in a list, a str is calibration text; give the names of files as Path")
-    return [*texts, join_records(strings)] if strings else texts
 
 
 def make_options(
@@ -89,16 +59,17 @@ def quantize(
     """
     if samples is not None and samples < 1:
         raise Error(f"cannot calibrate on {samples} samples")
-    texts = _gather_texts(calibration, samples or _USUAL_SAMPLES)
+    texts = gather_texts(calibration, samples or _USUAL_SAMPLES, seed)
     source = model if isinstance(model, Source) else resolve(model, **hub)
     if source.kind is not Kind.CHECKPOINT:
         raise Error(f"{source.path} is not a float checkpoint, so it cannot be quantized")
     tokens, starts, prompts = [], [], []
-    if texts or has_tokenizer(source.path):
-        tokenizer = load_tokenizer(source.path)
-        tokens = [encode(tokenizer, text) for text in texts]
-        starts = [find_start(tokenizer)]
-        prompts = encode_prompts(source.path, tokenizer)
+    files = TokenizerFiles(source.path)
+    if texts or files.vocabulary:
+        tokenizer = Tokenizer(files)
+        tokens = [encode_text(tokenizer, text) for text in texts]
+        starts = [as_tokens(tokenizer.start)]
+        prompts = encode_prompts(tokenizer)
 
     def notify(_context: None, line: bytes) -> None:
         if progress:

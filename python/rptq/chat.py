@@ -1,12 +1,12 @@
 """A conversation with a model."""
 
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Unpack
 
 from rptq.generation import Batch, Job, Options
 from rptq.model import Model, Sequence
 from rptq.template import Template
+from rptq.text import count_shared
 
 DEFAULT_MAX_TOKENS = 512
 
@@ -16,7 +16,7 @@ class Chat:
 
     def __init__(self, model: Model, system: str | None = None):
         self.model = model
-        self.template = Template(model.path, model.tokenizer)
+        self.template = Template(model.tokenizer)
         self.messages = [] if system is None else [{"role": "system", "content": system}]
         self._sequence = Sequence(model)
         self._seen: list[int] = []
@@ -26,16 +26,12 @@ class Chat:
         asked = [*self.messages, {"role": "user", "content": message}]
         ids = self.template.prompt(asked)
         # The reply's tokens may differ from those that its text is split into.
-        pairs = zip(self._seen[: len(self._sequence)], ids[:-1], strict=False)
-        kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        kept = count_shared(self._seen[: len(self._sequence)], ids[:-1])
         self._sequence.truncate(kept)
         self._seen = ids
         options.setdefault("max_tokens", DEFAULT_MAX_TOKENS)
         batch = Batch(self.model, self.model.tokenizer)
-        ends = self.template.end_tokens
-        batch.add(
-            Job(ids[kept:], end_tokens=ends, sequence=self._sequence, history=ids[:kept], **options)
-        )
+        batch.add(Job(ids[kept:], sequence=self._sequence, is_reply=True, **options))
 
         reply = {"role": "assistant", "content": ""}
         self.messages = [*asked, reply]

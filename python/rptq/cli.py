@@ -23,9 +23,11 @@ from rptq.commands import (
     run_quantize,
     run_report,
     run_serve,
+    run_trust,
 )
 from rptq.generation import DEFAULT_BATCH, DEFAULT_MAX_TOKENS
 from rptq.printing import Report, print_report
+from rptq.server.limits import DEFAULT_QUEUE
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,6 +57,11 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("--revision", help="a branch, tag or commit on the Hub")
         if run in (run_generate, run_chat, run_serve, run_eval, run_bench):
             count(sub.add_argument, "--threads", 0, 0, "threads to run on; 0 uses each CPU allowed")
+            sub.add_argument(
+                "--trust-code",
+                action="store_true",
+                help="run the machine code of an OUT from elsewhere",
+            )
         if run in (run_eval, run_bench, run_inspect, run_memory):
             sub.add_argument("--json", action="store_true", help="report as JSON")
         return sub.add_argument
@@ -99,6 +106,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--target", default="host", help=targets)
     add("--dequantize-first", action="store_true", help="compute in floats, not in integers")
 
+    command(run_trust, "OUT", "let the machine code of an OUT from elsewhere run from now on")
+
     def building(add: Any) -> None:
         add("--scheme", help=schemes)
         add("--target", help=targets)
@@ -127,7 +136,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--api-key", metavar="KEY", help="what clients must send (default: $RPTQ_API_KEY, or none)")
     add("--name", help="what clients call the model (default: MODEL)")
     count(add, "--batch", 1, DEFAULT_BATCH, "the most texts to write at once")
-    count(add, "--queue", 0, 256, "the most that may wait")
+    count(add, "--queue", 0, DEFAULT_QUEUE, "the most that may wait")
     building(add)
 
     add = command(run_eval, "MODEL", "measure perplexity and KL on a text, or zero-shot accuracy")
@@ -160,6 +169,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--target", help=targets)
     count(add, "--batch", 1, 1, "sequences at once")
     count(add, "--length", 1, None, "tokens in each (default: the context)")
+    count(add, "--queue", 0, DEFAULT_QUEUE, "texts that wait in a server")
 
     add = command(run_report, "DIR", "write a page with pictures of clusters, errors and bits")
     add("-o", "--output", type=Path, metavar="FILE", help="default: DIR's name with .html, here")

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ from rptq.evaluate import evaluate
 from rptq.generation import check_sampling
 from rptq.model import Model, load
 from rptq.printing import Report
+from rptq.source import Kind, resolve
 from rptq.text import read_records
+from rptq.trust import trust
 
 Arguments = argparse.Namespace
 
@@ -47,11 +50,15 @@ def run_compile(args: Arguments) -> None:
     )
 
 
+def run_trust(args: Arguments) -> None:
+    trust(args.model)
+
+
 def _load_compiled(args: Arguments) -> Model:
-    compiled = ensure_compiled(
-        args.model, scheme=args.scheme, target=args.target, revision=args.revision
-    )
-    return load(compiled, threads=args.threads)
+    source = resolve(args.model, revision=args.revision)
+    compiled = ensure_compiled(source, scheme=args.scheme, target=args.target)
+    is_own = source.kind is not Kind.COMPILED
+    return load(compiled, threads=args.threads, trust_code=args.trust_code or is_own)
 
 
 def _load_to_run(args: Arguments) -> tuple[Model, dict[str, Any]]:
@@ -103,23 +110,26 @@ def run_serve(args: Arguments) -> None:
 
 
 def run_eval(args: Arguments) -> Report:
+    open_model = partial(load, threads=args.threads, trust_code=args.trust_code)
     if args.task:
         if args.against or args.window or args.windows:
             raise Error("--against, --window and --windows go with --text, not with --task")
         items = [(name, tasks.read_task(name, file)[: args.limit]) for name, file in args.task]
-        model = load(args.model, threads=args.threads, revision=args.revision)
+        model = open_model(args.model, revision=args.revision)
         return {"tasks": [{"name": name} | tasks.run_task(model, each) for name, each in items]}
     if args.limit:
         raise Error("--limit goes with --task; for a text, use --windows")
     records = read_records(args.text)
-    model = load(args.model, threads=args.threads, revision=args.revision)
-    against = load(args.against, threads=args.threads) if args.against else None
+    model = open_model(args.model, revision=args.revision)
+    against = open_model(args.against) if args.against else None
     return evaluate(model, records, window=args.window, windows=args.windows, against=against)
 
 
 def run_bench(args: Arguments) -> Report:
     sizes = {name: getattr(args, name) for name in ("prompt", "generate", "depth", "batch")}
-    return bench(args.model, threads=args.threads, profile=args.profile, **sizes)
+    return bench(
+        args.model, threads=args.threads, profile=args.profile, trust_code=args.trust_code, **sizes
+    )
 
 
 def run_inspect(args: Arguments) -> Report:
@@ -128,7 +138,7 @@ def run_inspect(args: Arguments) -> Report:
 
 def run_memory(args: Arguments) -> Report:
     manifest = memory.plan(args.model, target=args.target, revision=args.revision, **_method(args))
-    return memory.measure(manifest, batch=args.batch, length=args.length)
+    return memory.measure(manifest, batch=args.batch, length=args.length, queue=args.queue)
 
 
 def run_report(args: Arguments) -> None:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from rptq import _native
 from rptq._native import Error
 from rptq.source import Kind, StrPath, read_manifest, resolve
 
@@ -20,6 +21,9 @@ def describe(folder: StrPath) -> dict[str, Any]:
     if source.kind not in (Kind.QUANTIZED, Kind.COMPILED):
         raise Error(f"{source.path} is not a quantized or compiled model")
     manifest = read_manifest(source.path)
+    if source.kind is Kind.QUANTIZED:
+        # The IR may have been edited.
+        manifest |= _native.describe(source.path)
     try:
         tensors = [
             {key: each[key] for key in _FIRST_COLUMNS} | {"true_bits": _true_bits(each)} | each

@@ -62,9 +62,9 @@ def score_windows(
 
     entropies, divergence, agreed = [], 0.0, 0
     for ids in chosen:
-        logits = model.logits(ids)
         # The last position has no target, so its score is dropped.
         targets = np.roll(ids, -1)
+        logits = model.logits(ids, exact=targets)
         scores, likeliest = score(logits, targets)
         entropies.append(-float(scores[:-1].mean()))
         if against is not None:

@@ -9,14 +9,17 @@ from typing import Literal, NamedTuple, TypedDict
 
 from rptq import _native
 from rptq._native import Error, EventKind, Handle, runtime
-from rptq.text import Ids, as_tokens
-from rptq.tokenizer import Tokenizer, open_decoder
+from rptq.stops import Stops
+from rptq.text import Ids, Tokens, as_tokens
+from rptq.tokenizer import Decoder, Tokenizer
 
 DEFAULT_MAX_TOKENS = 64
 # A step of this many rows takes little longer than reading the weights does.
 DEFAULT_BATCH = 16
 # Python sees a batch's tokens this often, which costs little and still reads smoothly.
 _RUN_SECONDS = 0.03
+# Decoding looks back past control tokens, but never further than this.
+_CONTEXT_TOKENS = 64
 
 
 class Options(TypedDict, total=False):
@@ -39,19 +42,19 @@ class Job:
     top_p: float = 1.0
     seed: int | None = None
     stop: str | Sequence[str] = ()
-    end_tokens: Sequence[int] = ()
+    # A reply is a text of its own, where a continuation may start with a space.
+    is_reply: bool = False
     # Unless None, tokens come with log-probabilities, and with so many of the likeliest.
     top_count: int | None = None
     scores_prompt: bool = False
-    # What the prompt continues, and its tokens.
+    # What the prompt continues.
     sequence: Handle | None = None
-    history: Sequence[int] = ()
 
 
 class Token(NamedTuple):
     id: int
-    # What it adds to the text. That is nothing until a character is whole, or for the prompt's.
-    text: str
+    # The characters of the new text before it.
+    offset: int
     is_new: bool
     log_probability: float
     top: list[tuple[int, float]]
@@ -63,44 +66,55 @@ class Piece:
 
     job: int
     text: str = ""
+    # Where the prompt is scored, these include its tokens, and an end token.
     tokens: list[Token] = field(default_factory=list)
+    new_tokens: int = 0
     finish_reason: Literal["stop", "length"] | None = None
+
+    def extend(self, later: "Piece") -> None:
+        self.text += later.text
+        self.tokens += later.tokens
+        self.new_tokens += later.new_tokens
+        self.finish_reason = later.finish_reason
 
 
 class _Writer:
-    """Turns a job's tokens into text, and holds back what may yet become a stop string."""
+    """Turns a job's events into pieces."""
 
-    def __init__(self, tokenizer: Tokenizer, job: Job):
-        self._job = job
-        self._stops = [job.stop] if isinstance(job.stop, str) else list(job.stop)
-        if not all(self._stops):
-            raise Error("a stop string is empty")
-        context = [*job.history, *as_tokens(job.prompt).tolist()]
-        self._decode = open_decoder(tokenizer, context, skip_special_tokens=True)
-        self._held = ""
-
-    def _release(self, piece: Piece, count: int) -> None:
-        piece.text += self._held[:count]
-        self._held = self._held[count:]
+    def __init__(self, tokenizer: Tokenizer, job: Job, prompt: Tokens):
+        self._top_count, self._scores_prompt = job.top_count or 0, job.scores_prompt
+        self._decoder = Decoder(
+            tokenizer, [] if job.is_reply else prompt[-_CONTEXT_TOKENS:].tolist()
+        )
+        self._stops = Stops(
+            [job.stop] if isinstance(job.stop, str) else job.stop, tokenizer.controls
+        )
+        self._decoded = 0
 
     def add(self, event: _native.Event, piece: Piece) -> None:
-        if event.kind in (EventKind.ENDED, EventKind.FULL):
-            self._release(piece, len(self._held))
-            piece.finish_reason = "stop" if event.kind == EventKind.ENDED else "length"
+        kind, decoder, stops = event.kind, self._decoder, self._stops
+        if kind != EventKind.FULL and (kind != EventKind.ENDED or self._scores_prompt):
+            count = self._top_count
+            top = zip(event.top_tokens[:count], event.top_log_probabilities[:count], strict=True)
+            offset, is_new = self._decoded + len(decoder.peek()), kind != EventKind.PROMPT_TOKEN
+            piece.tokens.append(
+                Token(event.token, offset, is_new, event.log_probability, list(top))
+            )
+        if kind == EventKind.PROMPT_TOKEN:
             return
-        is_new = event.kind == EventKind.NEW_TOKEN
-        text = (self._decode(event.token) or "") if is_new else ""
-        count = self._job.top_count or 0
-        top = zip(event.top_tokens[:count], event.top_log_probabilities[:count], strict=True)
-        piece.tokens.append(Token(event.token, text, is_new, event.log_probability, list(top)))
 
-        held = self._held = self._held + text
-        if found := [held.index(stop) for stop in self._stops if stop in held]:
-            self._release(piece, min(found))
-            piece.finish_reason = "stop"
-            return
-        starts = (i for i in range(len(held)) for stop in self._stops if stop.startswith(held[i:]))
-        self._release(piece, next(starts, len(held)))
+        is_last = kind != EventKind.NEW_TOKEN
+        piece.new_tokens += not is_last
+        mark = "" if kind == EventKind.FULL else stops.marks.get(event.token, "")
+        text = decoder.finish() if is_last or mark else decoder.add(event.token)
+        if stops.would_stop(text + decoder.peek()):
+            text += decoder.finish()
+        self._decoded += len(text)
+        piece.text += stops.add(text + mark, is_last=is_last)
+        if is_last or stops.has_stopped:
+            piece.finish_reason = (
+                "length" if kind == EventKind.FULL and not stops.has_stopped else "stop"
+            )
 
 
 def check_sampling(temperature: float, top_p: float) -> None:
@@ -123,7 +137,8 @@ class Batch(Handle):
 
     def add(self, job: Job) -> int:
         """Jobs are numbered from 0."""
-        prompt, ends, id = as_tokens(job.prompt), as_tokens(job.end_tokens), next(self._ids)
+        prompt, id = as_tokens(job.prompt), next(self._ids)
+        ends = as_tokens(self._tokenizer.find_named("eos_token"))
         options = _native.Job(
             id=id,
             prompt=prompt.ctypes.data,
@@ -134,7 +149,7 @@ class Batch(Handle):
             seed=secrets.randbits(64)
             if job.seed is None
             else _native.fitting("the seed", job.seed, 64),
-            known_tokens=self._tokenizer.get_vocab_size(),
+            known_tokens=self._tokenizer.size,
             end_tokens=ends.ctypes.data,
             end_token_count=len(ends),
             scores=job.top_count is not None,
@@ -144,7 +159,7 @@ class Batch(Handle):
         )
         if (prompt < 0).any():
             raise Error(f"token {prompt.min()} is negative")
-        self._writers[id] = _Writer(self._tokenizer, job)
+        self._writers[id] = _Writer(self._tokenizer, job, prompt)
         try:
             runtime().rptq_batch_add(self, options)
         except Error:

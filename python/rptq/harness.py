@@ -16,9 +16,16 @@ except ModuleNotFoundError as error:
 
 from rptq._native import Error
 from rptq.generation import Job
-from rptq.likelihood import Likelihood, Question, loglikelihood, score_questions
+from rptq.likelihood import (
+    Likelihood,
+    Question,
+    encode_scored,
+    get_prefix,
+    loglikelihood,
+    score_questions,
+)
 from rptq.model import load
-from rptq.text import as_tokens, encode
+from rptq.text import as_tokens
 
 
 @register_model("rptq")
@@ -31,12 +38,15 @@ class HarnessModel(LM):  # type: ignore[misc]
         threads: int = 0,
         revision: str | None = None,
         seed: int = 0,
+        trust_code: bool = False,
         batch_size: object = None,
         max_batch_size: object = None,
         device: object = None,
     ):
         super().__init__()
-        self._model = load(str(pretrained), threads=threads, revision=revision)
+        self._model = load(
+            str(pretrained), threads=threads, trust_code=trust_code is True, revision=revision
+        )
         self._seed = seed
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[Likelihood]:
@@ -46,8 +56,8 @@ class HarnessModel(LM):  # type: ignore[misc]
         model = self._model
 
         def score_text(text: str) -> float:
-            ids = encode(model.tokenizer, text, special=False).tolist()
-            windows = get_rolling_token_windows(ids, model.end_tokens[0], model.context_length, 1)
+            ids = encode_scored(model, text)
+            windows = get_rolling_token_windows(ids, get_prefix(model)[0], model.context_length, 1)
             pairs = map(make_disjoint_window, windows if ids else [])
             questions = (Question(as_tokens(seen), [as_tokens(rest)]) for seen, rest in pairs)
             return sum(each.log_probability for [each] in score_questions(model, questions))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rptq._native import Error
+from rptq._native import EVERY_TOKEN, Error
 from rptq.model import Model, Sequence, score
-from rptq.text import Tokens, as_tokens, encode
+from rptq.text import Tokens, as_tokens, count_shared
 
 # Enough to keep the kernels busy, and few enough that their logits stay small.
 _BATCH_TOKENS = 1024
@@ -25,19 +25,43 @@ class Question(NamedTuple):
     choices: list[Tokens]
 
 
-def encode_question(model: Model, context: str, continuations: Iterable[str]) -> Question:
-    """A choice is what it adds to the context's tokens. A long context loses its start."""
-    prompt = encode(model.tokenizer, context.rstrip(), special=False)
-    choices = [
-        encode(model.tokenizer, context + each, special=False)[len(prompt) :]
-        for each in continuations
-    ]
-    if not len(prompt):
-        prompt = as_tokens(model.end_tokens[:1])
-    room = model.context_length + 1 - max(map(len, choices))
-    if room < 1 or not all(map(len, [prompt, *choices])):
-        raise Error(f"a continuation of {context[:40]!r} has no tokens, or too many")
-    return Question(prompt[-room:], choices)
+def encode_scored(model: Model, text: str) -> list[int]:
+    """With BOS if the tokenizer adds it, and the text does not already start so."""
+    start, ids = model.tokenizer.start, model.tokenizer.encode(text, special=False)
+    return ids if ids[: len(start)] == start else start + ids
+
+
+def get_prefix(model: Model) -> list[int]:
+    """What predicts the first token of a text."""
+    tokenizer = model.tokenizer
+    return (
+        tokenizer.find_named("bos_token")
+        or tokenizer.find_named("eos_token")
+        or model.end_tokens[:1]
+    )
+
+
+def encode_questions(
+    model: Model, context: str, continuations: Iterable[str]
+) -> Iterator[Question]:
+    """Each continuation is a choice, in order. A long context loses its start.
+
+    A choice starts where the tokens of the whole text leave those of the context. That is inside
+    the context if a token runs across its end.
+    """
+    own = encode_scored(model, context.rstrip())
+
+    def split(continuation: str) -> tuple[list[int], list[int]]:
+        whole = encode_scored(model, context + continuation)
+        shared = count_shared(own, whole)
+        return whole[:shared] or get_prefix(model), whole[shared:]
+
+    for prompt, group in itertools.groupby(map(split, continuations), lambda pair: pair[0]):
+        choices = [as_tokens(choice) for _, choice in group]
+        room = model.context_length + 1 - max(map(len, choices))
+        if room < 1 or not prompt or not all(map(len, choices)):
+            raise Error(f"a continuation of {context[:40]!r} has no tokens, or too many")
+        yield Question(as_tokens(prompt[-room:]), choices)
 
 
 def _cut_batches(items: Iterable[Question]) -> Iterator[list[Question]]:
@@ -54,12 +78,17 @@ def _cut_batches(items: Iterable[Question]) -> Iterator[list[Question]]:
 
 def _score_batch(model: Model, batch: list[Question]) -> list[list[Likelihood]]:
     items = {Sequence(model): item for item in batch}
-    firsts = model.forward({sequence: item.prompt for sequence, item in items.items()})
+    starts = [{int(ids[0]) for ids in item.choices} for item in batch]
+    firsts = model.forward(
+        {sequence: item.prompt for sequence, item in items.items()},
+        exact=[tokens.pop() if len(tokens) == 1 else EVERY_TOKEN for tokens in starts],
+    )
     results: dict[Sequence, list[Likelihood]] = {sequence: [] for sequence in items}
     for index in range(max(len(item.choices) for item in batch)):
         choices = {s: item.choices[index] for s, item in items.items() if index < len(item.choices)}
         inputs = {sequence: ids[:-1] for sequence, ids in choices.items() if len(ids) > 1}
-        rest = model.forward(inputs, all_logits=True) if inputs else firsts[:0]
+        targets = np.concatenate([ids[1:] for ids in choices.values()])
+        rest = model.forward(inputs, all_logits=True, exact=targets) if inputs else firsts[:0]
         for (sequence, item), first in zip(items.items(), firsts, strict=True):
             if (ids := choices.get(sequence)) is None:
                 continue
@@ -81,7 +110,10 @@ def score_questions(model: Model, questions: Iterable[Question]) -> Iterator[lis
 def loglikelihood(model: Model, pairs: Iterable[tuple[str, str]]) -> list[Likelihood]:
     """Of each continuation, after its context. Neighbours with one context share its work."""
     questions = (
-        encode_question(model, context, (continuation for _, continuation in group))
+        question
         for context, group in itertools.groupby(pairs, lambda pair: pair[0])
+        for question in encode_questions(
+            model, context, (continuation for _, continuation in group)
+        )
     )
     return list(itertools.chain.from_iterable(score_questions(model, questions)))

@@ -1,13 +1,11 @@
 """The memory that running a model takes, from the compiler's own layouts."""
 
-import json
 import math
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from rptq import _native, build
 from rptq._native import Error
+from rptq.server import limits
 from rptq.source import Kind, StrPath, read_manifest, resolve
 
 
@@ -24,18 +22,16 @@ def plan(
             raise Error(f"{source.path} is compiled already, so it takes no target")
         return read_manifest(source.path)
 
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "manifest.json"
-        _native.compiler().rptq_plan(
-            bytes(source.path),
-            bytes(file),
-            (target or "host").encode(),
-            build.make_options(**method) if is_float else None,
-        )
-        return dict(json.loads(file.read_bytes()))
+    options = build.make_options(**method) if is_float else None
+    path, machine = bytes(source.path), (target or "host").encode()
+    return _native.read_report(
+        lambda file: _native.compiler().rptq_plan(path, file, machine, options)
+    )
 
 
-def measure(manifest: dict[str, Any], *, batch: int, length: int | None) -> dict[str, Any]:
+def measure(
+    manifest: dict[str, Any], *, batch: int, length: int | None, queue: int = limits.DEFAULT_QUEUE
+) -> dict[str, Any]:
     """In bytes, for `batch` sequences of `length` tokens each, or of the whole context."""
     try:
         shape, half = manifest["shape"], manifest["float16"]
@@ -61,6 +57,7 @@ def measure(manifest: dict[str, Any], *, batch: int, length: int | None) -> dict
         **{name: method[name] for name in ("scheme", "recipe") if name in method},
         "batch": batch,
         "length": length,
+        "server_bytes": limits.count_bytes(batch + queue, length),
         "notes": [f"the model's context is only {shape['contextLength']} tokens"] * is_past,
         "parts": [
             {"part": name, "bytes": own, "float16_bytes": whole, "saving": 1 - own / max(whole, 1)}

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Unpack, overload
+from pathlib import Path
+from typing import Any, Unpack, overload
 
 import numpy as np
 import numpy.typing as npt
 
 from rptq import _native
 from rptq._native import Error, Handle, runtime
+from rptq.files import get_stamp
 from rptq.generation import Batch, Job, Options
 from rptq.source import Hub, Kind, Source, StrPath, resolve
-from rptq.text import Ids, Tokens, as_tokens, encode
-from rptq.tokenizer import Tokenizer, load_tokenizer
+from rptq.text import Ids, Tokens, as_tokens
+from rptq.tokenizer import Tokenizer, TokenizerFiles
+from rptq.trust import check_trust
 
 Logits = npt.NDArray[np.float32]
 # A step of the runtime. Ctrl-C is heard between two.
@@ -47,9 +50,11 @@ class Sequence(Handle):
 class Model(Handle):
     """A compiled model, or any other in the interpreter. `load` makes one."""
 
-    def __init__(self, source: Source, threads: int = 0):
+    def __init__(self, source: Source, threads: int = 0, *, trust_code: bool = False):
         close = runtime().rptq_model_close
+        self._tokenizer_files = TokenizerFiles(source.path)
         if source.kind is Kind.COMPILED:
+            check_trust(source.path, trust_code=trust_code)
             threads = _native.fitting("the number of threads", threads, 31)
             super().__init__(runtime().rptq_model_open, close, bytes(source.path), threads)
         else:
@@ -64,12 +69,16 @@ class Model(Handle):
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(self.path)
+        return Tokenizer(self._tokenizer_files)
 
-    def forward(self, batch: Mapping[Sequence, Ids], *, all_logits: bool = False) -> Logits:
+    def forward(
+        self, batch: Mapping[Sequence, Ids], *, all_logits: bool = False, exact: Ids | None = None
+    ) -> Logits:
         """Continues each sequence with its ids, as one batch.
 
-        Returns a row of logits for the last token of each, or for all tokens.
+        Returns a row of logits for the last token of each, or for all tokens. With a shortlist,
+        the logits of unlikely tokens are estimates, but for those in `exact`: for each row a token,
+        or `EVERY_TOKEN`.
         """
         inputs = [as_tokens(ids) for ids in batch.values()]
         requests = (_native.Request * len(batch))(
@@ -86,26 +95,36 @@ class Model(Handle):
         # A request that is too long is refused, so it needs no room.
         rows = sum(min(request.wanted, self.context_length) for request in requests)
         logits = np.empty((rows, self.vocabulary_size), np.float32)
-        runtime().rptq_forward(self, requests, len(requests), logits.ctypes.data)
+        self._run(requests, exact, logits)
         return logits
 
-    def logits(self, ids: Ids) -> Logits:
-        """The logits after each of `ids`: tokens by vocabulary."""
+    def _run(self, requests: Any, exact: Ids | None, logits: Logits) -> None:
+        tokens = None if exact is None else as_tokens(exact)
+        if tokens is not None and len(tokens) != (rows := sum(each.wanted for each in requests)):
+            raise Error(f"exact has {len(tokens)} tokens, but there are {rows} rows of logits")
+        pointer = None if tokens is None else tokens.ctypes.data
+        runtime().rptq_forward_exact(self, requests, len(requests), pointer, logits.ctypes.data)
+
+    def logits(self, ids: Ids, *, exact: Ids | None = None) -> Logits:
+        """The logits after each of `ids`: tokens by vocabulary. `exact` is as for `forward`."""
         tokens, sequence = as_tokens(ids), Sequence(self)
         if not _STEP_TOKENS < len(tokens) <= self.context_length:
-            return self.forward({sequence: tokens}, all_logits=True)
+            return self.forward({sequence: tokens}, all_logits=True, exact=exact)
         logits = np.empty((len(tokens), self.vocabulary_size), np.float32)
         for start in range(0, len(tokens), _STEP_TOKENS):
-            part = tokens[start : start + _STEP_TOKENS]
+            rows = slice(start, start + _STEP_TOKENS)
+            part = tokens[rows]
             request = _native.Request(
                 sequence._as_parameter_, part.ctypes.data, len(part), len(part)
             )
-            runtime().rptq_forward(self, request, 1, logits[start:].ctypes.data)
+            self._run(
+                (_native.Request * 1)(request), None if exact is None else exact[rows], logits[rows]
+            )
         return logits
 
     def encode_prompt(self, prompt: str) -> list[int]:
         """An empty one starts a new text."""
-        return encode(self.tokenizer, prompt).tolist() or self.end_tokens[:1]
+        return self.tokenizer.encode(prompt) or self.end_tokens[:1]
 
     def stream(self, prompt: str, **options: Unpack[Options]) -> Iterator[str]:
         """Yields the continuation of `prompt` in pieces, as they are made."""
@@ -131,9 +150,23 @@ class Model(Handle):
         return list(texts.values())
 
 
-def load(model: StrPath, *, threads: int = 0, **hub: Unpack[Hub]) -> Model:
+def load(
+    model: StrPath, *, threads: int = 0, trust_code: bool = False, **hub: Unpack[Hub]
+) -> Model:
     """Opens a compiled folder. Anything else is interpreted, and a checkpoint stays in float.
 
     With 0 `threads`, a compiled model uses as many CPUs as affinity and control groups allow.
+    Unless `trust_code`, its machine code must be this user's own, or have been trusted.
     """
-    return Model(resolve(model, **hub), threads)
+    # A model's files are read one by one. If it is replaced meanwhile, they may be of two models.
+    manifest = Path(model, "manifest.json")
+    while True:
+        stamp = get_stamp(manifest)
+        try:
+            loaded = Model(resolve(model, **hub), threads, trust_code=trust_code)
+        except (Error, FileNotFoundError):
+            if get_stamp(manifest) == stamp:
+                raise
+        else:
+            if get_stamp(manifest) == stamp:
+                return loaded

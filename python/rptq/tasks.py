@@ -1,6 +1,7 @@
 """The zero-shot tasks of the RPTQ paper, scored as lm-evaluation-harness scores them."""
 
 import argparse
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rptq._native import Error
-from rptq.likelihood import encode_question, score_questions
+from rptq.likelihood import loglikelihood
 from rptq.model import Model
 from rptq.source import StrPath
 from rptq.text import read_json_lines, read_text
@@ -75,24 +76,23 @@ def read_task(name: str, path: StrPath) -> list[Item]:
             raise Error(f"{labels} has {len(extras)} answers, but there are {len(records)} items")
 
     items = []
-    for (number, record), extra in zip(records, extras, strict=True):
+    for (place, record), extra in zip(records, extras, strict=True):
         try:
             items.append(READERS[name](extra | record))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             reason = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise Error(f"{path}, line {number}, is not an item of {name}: {reason}") from error
+            raise Error(f"{path}, {place}, is not an item of {name}: {reason}") from error
     return items
 
 
 def run_task(model: Model, items: list[Item]) -> dict[str, float]:
     """`acc_norm` divides each choice's log-probability by its length in characters."""
-    questions = (
-        encode_question(model, item.prompt, (f" {each}" for each in item.choices)) for item in items
+    results = iter(
+        loglikelihood(model, ((item.prompt, f" {each}") for item in items for each in item.choices))
     )
-    results = score_questions(model, questions)
     plain, normalized = [], []
-    for item, result in zip(items, results, strict=True):
-        scores, are_greedy = zip(*result, strict=True)
+    for item in items:
+        scores, are_greedy = zip(*itertools.islice(results, len(item.choices)), strict=True)
         if len(item.choices) == 1:
             plain.append(are_greedy[0])
             continue

@@ -1,6 +1,6 @@
 add_executable(rptq-fuzz EXCLUDE_FROM_ALL
   FuzzReaders.cpp Options.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Artifact.cpp)
-target_link_libraries(rptq-fuzz PRIVATE RPTQImport RPTQRuntimeErrors)
+target_link_libraries(rptq-fuzz PRIVATE RPTQImport RPTQQuantize RPTQRuntimeErrors)
 target_link_options(rptq-fuzz PRIVATE -fsanitize=fuzzer)
 rptq_use_mlir(rptq-fuzz)
 if(NOT RPTQ_SANITIZE)
@@ -8,7 +8,7 @@ if(NOT RPTQ_SANITIZE)
 endif()
 
 # The fuzzer follows what the readers of files do.
-foreach(target rptq-fuzz RPTQImport RPTQModel RPTQSupport)
+foreach(target rptq-fuzz RPTQCommon RPTQImport RPTQModel RPTQSupport)
   target_compile_options(${target} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
 endforeach()
 

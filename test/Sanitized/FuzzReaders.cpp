@@ -1,12 +1,14 @@
 //===- FuzzReaders.cpp - Fuzz whatever reads a model's files --------------===//
 //
-// $RPTQ_FUZZ_FILE names a file of a valid checkpoint, quantized folder or
-// compiled folder. Each input takes that file's place, and the folder is read.
+// $RPTQ_FUZZ_FILE names a file of a valid checkpoint, quantized folder,
+// compiled folder or journal. Each input takes that file's place, and the
+// folder is read.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Artifact.h"
 #include "rptq/Import/Import.h"
+#include "rptq/Quantize/Journal.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -18,6 +20,17 @@ extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
       .write(data, static_cast<std::streamsize>(size));
   Path folder = file.parent_path();
 
+  if (folder.extension() == ".unfinished") {
+    // A journal that is damaged is emptied, so each input gets a copy.
+    static const std::string key = std::getenv("RPTQ_FUZZ_KEY");
+    Path output = folder.parent_path() / "copy";
+    std::filesystem::remove_all(Path(output) += folder.extension());
+    std::filesystem::copy(folder, Path(output) += folder.extension(),
+                          std::filesystem::copy_options::create_hard_links |
+                              std::filesystem::copy_options::recursive);
+    llvm::cantFail(Journal::open(output, key));
+    return 0;
+  }
   if (pathExists(folder / rptq_runtime::kTablesFile)) {
     try {
       rptq_runtime::readManifest(folder);

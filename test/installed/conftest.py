@@ -14,6 +14,7 @@ def _outside_the_checkout(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("work"))
         patch.setenv("RPTQ_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
 
 
@@ -32,3 +33,10 @@ def compiled(checkpoint, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(compiled):
     return rptq.load(compiled)
+
+
+@pytest.fixture(scope="session")
+def sampling(model):
+    """Options with which "Line" is continued for all of 40 tokens."""
+    choices = ({"temperature": 2.0, "seed": seed, "max_tokens": 40} for seed in range(100))
+    return next(each for each in choices if len(model.generate("Line", **each)) == 40)

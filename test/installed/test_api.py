@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import rptq
+from rptq.generation import Batch, Job
 from support import ALPHABET, TEXT, encode, folder_bytes, log_softmax
 
 SAMPLING = {"temperature": 2.0, "seed": 3, "max_tokens": 40}
@@ -28,14 +29,21 @@ def test_a_batch_gives_each_prompt_its_own_text(model):
     assert model.generate([]) == []
 
 
-def test_stop_strings(model):
-    text = model.generate("Line", **SAMPLING)
+def test_a_short_prompt_does_not_wait_for_long_ones(model):
+    batch = Batch(model, model.tokenizer)
+    for length in (690, 690, 690, 1):
+        batch.add(Job([1] * length, max_tokens=1))
+    assert [piece.job for piece in batch.finish()] == [3, 0, 1, 2]
+
+
+def test_stop_strings(model, sampling):
+    text = model.generate("Line", **sampling)
     assert len(text) > 25
     for stop in (text[0], text[9:12], [text[20:24], text[15:18], "never"], text[-2:] + "?"):
         ends = [text.find(each) for each in ([stop] if isinstance(stop, str) else stop)]
         expected = text[: min((end for end in ends if end >= 0), default=None)]
-        assert model.generate("Line", stop=stop, **SAMPLING) == expected
-        assert "".join(model.stream("Line", stop=stop, **SAMPLING)) == expected
+        assert model.generate("Line", stop=stop, **sampling) == expected
+        assert "".join(model.stream("Line", stop=stop, **sampling)) == expected
 
 
 def test_loglikelihood(model):

@@ -67,4 +67,4 @@ def test_it_shares_an_environment_with_transformers(checkpoint, tmp_path):
     # A fine-tune's tokenizer keeps what its last call asked for.
     theirs(text, truncation=True, max_length=3)
     theirs.backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
-    assert load_tokenizer(tmp_path).encode(text).ids == expected
+    assert load_tokenizer(tmp_path).encode(text) == expected

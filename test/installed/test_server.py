@@ -16,6 +16,7 @@ import numpy as np
 import openai
 import pytest
 import rptq
+from scripted import END, write_scripted
 from support import ALPHABET, TEXT, encode, log_softmax, write_checkpoint
 
 # The client marks /v1/completions as deprecated.
@@ -24,8 +25,8 @@ SAMPLING = {"temperature": 2.0, "seed": 3, "max_tokens": 40}
 
 
 class Server:
-    def __init__(self, port, key):
-        self.port, self.key = port, key
+    def __init__(self, port, key, process=None):
+        self.port, self.key, self.process = port, key, process
         self.client = openai.OpenAI(
             base_url=f"http://127.0.0.1:{port}/v1", api_key=key, max_retries=0
         )
@@ -74,11 +75,12 @@ def serving(model, *options, key=None):
             yield Server(
                 int(re.fullmatch(r"serving own/tiny at http://127.0.0.1:(\d+)/v1\n", line)[1]),
                 key or "none",
+                process,
             )
         finally:
             process.send_signal(signal.SIGINT)
         assert process.stderr.read() == ""
-    assert process.returncode == 130
+    assert process.returncode in (130, -signal.SIGTERM)
 
 
 @pytest.fixture(scope="module")
@@ -99,17 +101,17 @@ def test_models_and_the_key(server):
     assert server.ask("/health", Authorization="") == (200, {"status": "ok", "texts": 0})
 
 
-def test_a_completion_is_what_python_gives(server, model):
-    expected = model.generate("Line", **SAMPLING)
+def test_a_completion_is_what_python_gives(server, model, sampling):
+    expected = model.generate("Line", **sampling)
     for prompt in ("Line", ["Line"], encode("Line"), [encode("Line")]):
-        answer = server.complete(prompt, **SAMPLING)
+        answer = server.complete(prompt, **sampling)
         assert (answer.choices[0].text, answer.choices[0].finish_reason) == (expected, "length")
         assert (
             answer.usage.prompt_tokens,
             answer.usage.completion_tokens,
             answer.usage.total_tokens,
         ) == (4, 40, 44)
-    [choice] = server.complete(stop=[expected[9:12]], echo=True, **SAMPLING).choices
+    [choice] = server.complete(stop=[expected[9:12]], echo=True, **sampling).choices
     assert (choice.text, choice.finish_reason) == (
         "Line" + expected.split(expected[9:12])[0],
         "stop",
@@ -191,6 +193,7 @@ def test_answers_do_not_depend_on_the_batch(server):
         ({"prompt": "e" * 690}, "exceed the context of 700"),
         ({"prompt": [70]}, "token 70 is outside"),
         ({"prompt": []}, "empty"),
+        ({"prompt": [1] * 600_000 + [-1]}, "prompt.600000: Input should be greater"),
         ({"prompt": ["e"] * 3, "n": 128}, "the most is 272"),
         ({"presence_penalty": 0.5}, "presence_penalty"),
         ({"logit_bias": {"1": 5}}, "logit_bias"),
@@ -252,3 +255,84 @@ def test_a_full_queue_and_clients_that_leave(tmp_path):
         assert server.ask("/v1/models", Host="rebound.example")[0] == 403
         with pytest.raises(openai.BadRequestError, match="no chat template"):
             server.chat([{"role": "user", "content": "Line"}])
+
+
+def test_fields_that_change_no_answer_are_accepted(server):
+    user = [{"role": "user", "content": "Line"}]
+    fields = {
+        "metadata": {"team": "a"},
+        "store": True,
+        "service_tier": "auto",
+        "safety_identifier": "b",
+        "prompt_cache_key": "c",
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "modalities": ["text"],
+        "prediction": {"type": "content", "content": "d"},
+    }
+    plain, decorated = (server.chat(user, extra_body=each, **SAMPLING) for each in ({}, fields))
+    assert decorated.choices == plain.choices
+
+
+@pytest.fixture(scope="module")
+def scripted(tmp_path_factory):
+    """It ends "abc", follows "f" with a stray byte and "e" with a euro sign, and never ends "x"."""
+    folder = tmp_path_factory.mktemp("scripted")
+    chains = [*b"abc", END], [*b"f\n", 0xF0, *b"g", END], [*"e€".encode(), END], [*b"xyx"]
+    source = write_scripted(folder / "dir", *chains, fallback=True, context=2**30)
+    return rptq.compile(source, folder / "out")
+
+
+def test_end_tokens_and_bytes(scripted):
+    with serving(scripted) as server:
+        # As lm-eval's `local-completions` asks, which drops the last entry.
+        answer = server.complete([[*b"abc"]], echo=True, logprobs=1, max_tokens=1, temperature=0)
+        assert answer.choices[0].logprobs.tokens == ["a", "b", "c", "<|end|>"]
+        assert (answer.choices[0].text, answer.usage.completion_tokens) == ("abc", 0)
+
+        [choice] = server.chat(
+            [{"role": "user", "content": "e"}], logprobs=True, max_tokens=9, temperature=0
+        ).choices
+        assert [each.bytes for each in choice.logprobs.content] == [[0xE2], [0x82], [0xAC]]
+        assert choice.message.content == "€"
+
+        endless = {"model": "own/tiny", "prompt": "x", "max_tokens": 2**29, "temperature": 0}
+        with contextlib.closing(server.send("/v1/completions", json.dumps(endless))):
+            server.await_texts(1)
+            assert server.complete("f", temperature=0).choices[0].text == "\ufffd\ufffdg"
+            server.await_texts(1)
+
+
+def test_an_unread_answer_keeps_its_place(scripted):
+    with serving(scripted, "--batch", "1", "--queue", "0") as server:
+        # The answer is larger than the sockets' buffers.
+        body = {
+            "model": "own/tiny",
+            "prompt": "x",
+            "max_tokens": 40_000,
+            "logprobs": 20,
+            "temperature": 0,
+        }
+        with contextlib.closing(server.send("/v1/completions", json.dumps(body))) as client:
+            response = client.getresponse()
+            with pytest.raises(openai.InternalServerError, match="queue is full"):
+                server.complete()
+            assert json.load(response)["usage"]["completion_tokens"] == 40_000
+        server.await_texts(0)
+
+
+def test_a_signal_ends_each_text_with_an_error(scripted):
+    with serving(scripted) as server, ThreadPoolExecutor() as pool:
+        options = {"prompt": "x", "max_tokens": 2**29, "temperature": 0}
+        answers = [
+            pool.submit(lambda: server.complete(**options)),
+            pool.submit(lambda: list(server.complete(stream=True, **options))),
+        ]
+        body = json.dumps(options | {"model": "own/tiny", "stream": True, "n": 2})
+        with contextlib.closing(server.send("/v1/completions", body)):
+            server.await_texts(4)
+            server.process.terminate()
+            for answer in answers:
+                with pytest.raises(openai.APIError, match="the server is shutting down"):
+                    answer.result()
+            server.process.wait()

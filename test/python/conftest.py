@@ -25,6 +25,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
     os.environ["RPTQ_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -35,10 +36,10 @@ def _emulated_gpu():
 
 @pytest.fixture(scope="session")
 def oracle():
-    """Runs oracle.py, in the environment that has transformers."""
+    """Runs a script in the environment that has transformers."""
 
-    def run(*arguments):
-        script = Path(__file__).with_name("oracle.py")
+    def run(*arguments, name="oracle.py"):
+        script = Path(__file__).with_name(name)
         subprocess.run([ROOT / "build/oracle/bin/python", script, *arguments], check=True)
 
     return run
@@ -64,4 +65,11 @@ def tiny(oracle, tmp_path_factory):
     """A checkpoint in each published layout, with the logits that transformers gives it."""
     folder = tmp_path_factory.mktemp("tiny")
     oracle("tiny", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def published_tokenizers(oracle, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tokenizers")
+    oracle(folder, name="tokenizer_oracle.py")
     return folder

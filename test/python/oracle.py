@@ -67,13 +67,17 @@ class RunsCode:
         return os.mkdir, ("made-by-a-pickle",)
 
 
-def save_as_pickle(model, folder, *, shards=1, prefix="model.", extra=(), **options):
+def save_as_pickle(
+    model, folder, *, shards=1, prefix="model.", extra=(), has_attributes=False, **options
+):
     """As OPT is published, with one weight stored transposed and one as a parameter."""
     model.config.save_pretrained(folder)
     tensors = model.state_dict()
     name = "model.decoder.layers.0.fc1.weight"
     tensors[name] = tensors[name].T.contiguous().T
     tensors[name.replace("1", "2")] = model.model.decoder.layers[0].fc2.weight
+    if has_attributes:
+        tensors[name].note = tensors[name.replace("1", "2")].note = "some state"
     if prefix != "model.":
         tensors = {key.replace("model.", prefix): value for key, value in tensors.items()}
         del tensors["lm_head.weight"]
@@ -133,6 +137,7 @@ def tiny(folder):
     legacy = {"_use_new_zipfile_serialization": False}
     pickled = {
         "opt-bin": {},
+        "opt-bin-attributes": {"has_attributes": True},
         "opt-bin-legacy": legacy,
         "opt-bin-sharded": {"shards": 3, "prefix": ""},
         "opt-bin-with-code": {"extra": {"extra": RunsCode()}, "pickle_protocol": 4},

@@ -1,5 +1,6 @@
 """Tiny checkpoints, the tools, and measures that do not use the product."""
 
+import contextlib
 import ctypes
 import functools
 import io
@@ -131,6 +132,20 @@ def kl(reference, logits):
 
 def folder_bytes(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+@contextlib.contextmanager
+def edit_manifest(folder):
+    """Of a compiled model, whose checksum is then made right again."""
+    manifest = read_manifest(folder)
+    del manifest["checksum"]
+    yield manifest
+    data = json.dumps(manifest, sort_keys=True, separators=(",", ":")).encode()
+    data += b"".join((folder / name).read_bytes() for name in [*manifest["code"], "tables.bin"])
+    checksum = 0xCBF29CE484222325
+    for byte in data:
+        checksum = (checksum ^ byte) * 0x100000001B3 % 2**64
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"checksum": checksum}))
 
 
 def write_checkpoint(

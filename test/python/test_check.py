@@ -11,7 +11,7 @@ import pytest
 import rptq
 from checkpoints import Shape, draw_parameters, save_checkpoint
 from rptq.describe import describe
-from rptq.seeds import encode_prompts, find_start
+from rptq.seeds import encode_prompts
 from rptq.tokenizer import load_tokenizer
 from support import (
     END,
@@ -58,7 +58,7 @@ def test_the_check_gives_the_true_figures(tmp_path):
     """With a context of one token, the held-out samples are the first tokens of the prompts."""
     source = write_checkpoint(tmp_path / "float", context=1)
     quantized = rptq.quantize(source, tmp_path / "dir", recipe="rtn", scheme="w3a8")
-    samples = [ids[:1] for ids in encode_prompts(source, load_tokenizer(source)) if ids.size][:8]
+    samples = [ids[:1] for ids in encode_prompts(load_tokenizer(source)) if ids.size][:8]
     reference, logits = (
         np.vstack([model.logits(ids) for ids in samples])
         for model in (rptq.load(source), rptq.load(quantized))
@@ -123,16 +123,16 @@ def test_a_useless_text_does_no_harm(scheme, tmp_path):
 
 
 def test_prompts_vary_and_take_the_template(checkpoint, tmp_path):
-    bare = encode_prompts(checkpoint, load_tokenizer(checkpoint))
-    assert find_start(load_tokenizer(checkpoint)).size == 0
+    bare = encode_prompts(load_tokenizer(checkpoint))
+    assert load_tokenizer(checkpoint).start == []
     talker = copy_as_talker(checkpoint, tmp_path / "talker")
-    prompts = encode_prompts(talker, load_tokenizer(talker))
+    prompts = encode_prompts(load_tokenizer(talker))
     is_chat = [ids[-3:].tolist() == [END, *encode("a ")] for ids in prompts]
     assert sum(is_chat) == len(prompts) - len(bare) > len(prompts) / 6
     assert all(any(is_chat[first : first + 8]) for first in range(len(prompts) - 8))
 
     (talker / "chat_template.jinja").write_text("{% broken")
-    assert len(encode_prompts(talker, load_tokenizer(talker))) == len(bare)
+    assert len(encode_prompts(load_tokenizer(talker))) == len(bare)
 
 
 def test_the_default_takes_fewer_samples_than_would_not_fit(tmp_path):

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rptq
+from rptq.memory import plan
 from rptq.source import resolve
 from support import ALPHABET, TEXT, encode, kl, log_softmax, report, tool, write_checkpoint
 
@@ -123,24 +124,41 @@ def test_ids_that_the_tokenizer_lacks_count_in_perplexity(checkpoint):
 
 
 def test_a_download_takes_only_what_is_needed(tmp_path, monkeypatch):
-    def download(repository):
-        folder = tmp_path / str(len(repository))
+    def publish(repository, family="opt"):
+        folder = tmp_path / f"{family}{len(repository)}"
         folder.mkdir()
+        contents = {
+            "config.json": json.dumps({"model_type": family}),
+            index: json.dumps({"weight_map": {"a": "model-1-of-2.safetensors"}}),
+        }
 
         def fetch(_name, allow_patterns, revision=None):
             for name in repository:
                 if any(fnmatch(name, pattern) for pattern in allow_patterns):
-                    (folder / name).touch()
+                    (folder / name).write_text(contents.get(name, ""))
             return folder
 
         monkeypatch.setattr("huggingface_hub.snapshot_download", fetch)
+        return folder
+
+    def fetch_all(repository):
+        publish(repository)
         return {file.name for file in resolve("some/model").path.iterdir()}
 
-    old = {"config.json", "pytorch_model.bin", "vocab.json", "merges.txt"}
-    new = {"config.json", "model-1-of-2.safetensors", "tokenizer.json"}
+    index = "model.safetensors.index.json"
+    old = {"config.json", "pytorch_model.bin", "vocab.json", "merges.txt", "added_tokens.json"}
+    new = {"config.json", index, "model-1-of-2.safetensors", "tokenizer.json", "added_tokens.json"}
     unwanted = {"tf_model.h5", "flax_model.msgpack", "modeling.py", "kernels-0.so", "manifest.json"}
-    assert download(old | unwanted) == old
-    assert download(old | new | unwanted | {"consolidated.safetensors"}) == new
+    assert fetch_all(old | unwanted) == old
+    assert fetch_all(old | new | unwanted | {"consolidated.safetensors"}) == new
+
+    folder = publish(new, "t5")
+    with pytest.raises(rptq.Error, match="unsupported architecture 't5'"):
+        resolve("some/model")
+    assert not list(folder.glob("model*"))
+    folder = publish(new)
+    assert plan("some/model")["weightBytes"] > 0
+    assert list(folder.iterdir()) == [folder / "config.json"]
 
 
 def test_bench_reports_both_rates(compiled):
@@ -204,7 +222,7 @@ def test_interrupt_stops_quantizing(checkpoint, tmp_path):
         ("generate {out} " + "e" * 151, "151 tokens do not fit in the model's context of 150"),
         ("bench {out}", "512 tokens do not fit"),
         ("generate foreign Line", "but this CPU lacks"),
-        ("generate newer Line", "has format version 99"),
+        ("generate newer Line --trust-code", "has format version 99"),
         ("generate {out} Line --scheme w8a8", "has scheme w4a8"),
         ("generate {out} Line --top-p 0", "top-p is 0"),
         ("generate {out} Line --temperature -1", "the temperature is -1"),

@@ -16,9 +16,19 @@ import numpy as np
 import pytest
 import rptq
 from rptq.cache import ensure_compiled
+from rptq.source import resolve
 from support import FUZZER, ROOT, TEXT, folder_bytes, tool, write_checkpoint
 
 FUZZ_RUNS = int(os.environ.get("RPTQ_FUZZ_RUNS", 300))
+
+
+def fuzz(file, scratch, **variables):
+    (scratch / "corpus").mkdir()
+    shutil.copy(file, scratch / "corpus")
+    options = ["-seed=1", f"-runs={FUZZ_RUNS}", f"-artifact_prefix={scratch}/", "-timeout=60"]
+    environment = os.environ | variables | {"RPTQ_FUZZ_FILE": str(file)}
+    done = tool(FUZZER, scratch / "corpus", *options, env=environment, errors="replace")
+    assert f"Done {FUZZ_RUNS} runs" in done.stderr
 
 
 @pytest.mark.slow
@@ -42,12 +52,7 @@ def test_fuzz(layout, name, tiny, request, tmp_path):
     folder = shutil.copytree(
         request.getfixturevalue(layout) if is_ours else tiny / layout, tmp_path / "model"
     )
-    (tmp_path / "corpus").mkdir()
-    shutil.copy(folder / name, tmp_path / "corpus")
-    options = ["-seed=1", f"-runs={FUZZ_RUNS}", f"-artifact_prefix={tmp_path}/", "-timeout=60"]
-    environment = os.environ | {"RPTQ_FUZZ_FILE": str(folder / name)}
-    done = tool(FUZZER, tmp_path / "corpus", *options, env=environment, errors="replace")
-    assert f"Done {FUZZ_RUNS} runs" in done.stderr
+    fuzz(folder / name, tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["checkpoint", "quantized", "compiled"])
@@ -68,7 +73,7 @@ def test_any_truncated_or_missing_file_is_one_line(kind, request, tmp_path):
                 )
                 continue
             with pytest.raises(rptq.Error):
-                rptq.load(folder).generate("Line")
+                rptq.load(folder, trust_code=True).generate("Line")
             if file.name != "tokenizer.json":
                 done = tool(runner, folder, "--input", tmp_path / "ids", check=False)
                 assert done.returncode == 1
@@ -77,6 +82,11 @@ def test_any_truncated_or_missing_file_is_one_line(kind, request, tmp_path):
 
 def edit_json(file, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def zero_half(file):
+    data = file.read_bytes()
+    file.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
 
 
 def edit_text(file, old, new):
@@ -115,6 +125,14 @@ def edit_text(file, old, new):
             lambda f: edit_json(f / "manifest.json", code=["../a.so"]),
             "outside its folder",
         ),
+        (
+            "quantized",
+            lambda f: zero_half(f / "model.weights.safetensors"),
+            "safetensors is damaged",
+        ),
+        ("compiled", lambda f: zero_half(f / "weights.bin"), "weights.bin is damaged"),
+        ("compiled", lambda f: edit_json(f / "manifest.json", pageTokens=32), "pages of 32 tokens"),
+        ("compiled", lambda f: edit_json(f / "manifest.json", stepRows=64), "steps of 64 rows"),
         ("compiled", lambda f: edit_json(f / "manifest.json", pageBytes=64), "is damaged"),
         (
             "compiled",
@@ -132,10 +150,18 @@ def test_inconsistent_folder(kind, damage, message, request, tmp_path):
     folder = shutil.copytree(request.getfixturevalue(kind), tmp_path / "model")
     damage(folder)
     with pytest.raises(rptq.Error, match=message):
-        rptq.load(folder)
+        rptq.load(folder, trust_code=True)
     if kind == "quantized":
         with pytest.raises(rptq.Error, match=message):
             rptq.compile(folder, tmp_path / "out")
+
+
+def test_a_deeply_nested_manifest_is_refused(compiled, tmp_path):
+    folder = shutil.copytree(compiled, tmp_path / "model")
+    edit_text(folder / "manifest.json", "{", '{"a":' + "[" * 200_000 + "]" * 200_000 + ",")
+    assert "nested too deeply" in tool("rptq-run", folder, "--bench", check=False).stderr
+    with pytest.raises(rptq.Error, match="not the manifest"):
+        rptq.load(folder)
 
 
 def test_a_shard_cannot_leave_its_folder(checkpoint, tmp_path):
@@ -185,6 +211,9 @@ def test_a_killed_run_resumes_to_the_same_bytes(deep, recipe, tmp_path):
         assert not (tmp_path / "dir").exists()
     assert first.stat().st_mtime_ns == written
 
+    # Only what is read counts, and only by its content.
+    (deep / "run.log").write_text(recipe)
+    (deep / "model.safetensors").touch()
     assert "resuming" in tool("rptq-quantize", *arguments).stderr
     assert folder_bytes(tmp_path / "dir") == folder_bytes(tmp_path / "whole")
     assert sorted(each.name for each in tmp_path.iterdir()) == ["dir", "whole"]
@@ -197,6 +226,35 @@ def test_another_job_does_not_resume(deep, tmp_path):
         done = tool("rptq-quantize", deep, "-o", tmp_path / name, "--samples", 2)
         assert "resuming" not in done.stderr
     assert folder_bytes(tmp_path / "dir") == folder_bytes(tmp_path / "fresh")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["results-2.safetensors", "state.json"])
+def test_damaged_work_is_named_and_done_again(name, deep, tmp_path):
+    options = ["--recipe", "paper", "--samples", 16]
+    kill_after(2, deep, "-o", tmp_path / "dir", *options)
+    file = tmp_path / "dir.unfinished" / name
+    if name == "state.json":
+        edit_text(file, "fc1.bias", "fc2.bias")
+    else:
+        file.write_bytes(file.read_bytes()[:-99] + b"\1" * 99)
+    assert (
+        f"{name} is damaged" in tool("rptq-quantize", deep, "-o", tmp_path / "dir", *options).stderr
+    )
+    tool("rptq-quantize", deep, "-o", tmp_path / "whole", *options)
+    assert folder_bytes(tmp_path / "dir") == folder_bytes(tmp_path / "whole")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["state.json", "results-1.safetensors"])
+def test_fuzz_a_journal(name, deep, tmp_path):
+    kill_after(1, deep, "-o", tmp_path / "dir", "--recipe", "paper")
+    folder = tmp_path / "dir.unfinished"
+    fuzz(
+        folder / name,
+        tmp_path,
+        RPTQ_FUZZ_KEY=json.loads((folder / "state.json").read_text())["key"],
+    )
 
 
 @pytest.mark.slow
@@ -238,11 +296,13 @@ def test_two_runs_share_the_cache(tmp_path):
 
 @pytest.mark.slow
 def test_another_option_or_compiler_gets_another_entry(checkpoint, tmp_path, monkeypatch):
-    def find(scheme=None, target=None):
-        return ensure_compiled(checkpoint, scheme=scheme, target=target)
+    def find(scheme=None, target=None, source=checkpoint):
+        return ensure_compiled(resolve(source), scheme=scheme, target=target)
 
     entries = [find(), find(scheme="w8a8"), find(target="sm_80")]
-    assert find() == entries[0]
+    copy = shutil.copytree(checkpoint, tmp_path / "copy")
+    (copy / "run.log").write_text("a file that is not read")
+    assert find() == find(source=copy) == entries[0]
     (tmp_path / "newer.so").touch()
     monkeypatch.setattr("rptq._native.COMPILER", tmp_path / "newer.so")
     assert len({*entries, find()}) == 4

@@ -15,6 +15,7 @@ STORAGES = [
     "opt-float16-sharded",
     "opt-bfloat16",
     "opt-bin",
+    "opt-bin-attributes",
     "opt-bin-legacy",
     "opt-bin-sharded",
     "opt-bin-with-code",

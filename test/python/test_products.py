@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from support import CPUS, EMULATED_CPUS, TARGETS, compile_for, run_on_rows
+import rptq
+from support import (
+    CPUS,
+    DISTINCT_CPUS,
+    DISTINCT_TARGETS,
+    EMULATED_CPUS,
+    TARGETS,
+    compile_for,
+    run_on_rows,
+)
 
 # Around the edges of words (4, 8), vectors (8, 16) and panels (16, 64).
 CASES = [
@@ -143,3 +152,58 @@ def test_a_shortlist_on_a_tied_table(target, bits, top, size, exact, tmp_path):
     for count in (1, 7, len(ids)):
         actual = run_on_rows("rptq-run", tmp_path / "out", ids[:count], tmp_path)
         np.testing.assert_array_equal(actual, expected[:count])
+    if target in (cpu.values[0] for cpu in EMULATED_CPUS):
+        return
+
+    # What is to be scored is exact: a token that the shortlist has or lacks, or all tokens.
+    exact_logits = rows @ table.T
+    wanted = np.resize([332, rptq.EVERY_TOKEN, expected[2].argmax(), -1, 0, 130], len(ids))
+    for row, token in enumerate(wanted):
+        columns = {rptq.EVERY_TOKEN: slice(None), -1: []}.get(token, token)
+        expected[row, columns] = exact_logits[row, columns]
+    compiled = rptq.load(tmp_path / "out")
+    for count in (7, len(ids)):
+        np.testing.assert_array_equal(
+            compiled.logits(ids[:count], exact=wanted[:count]), expected[:count]
+        )
+
+
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+def test_a_table_that_an_integer_and_a_float_product_both_read(target, tmp_path):
+    codes = np.random.default_rng(0).integers(16, size=(64, 64))
+    x, q = (
+        "tensor<?x64xf32>",
+        "tensor<?x64x!rptq.quantized<8, static, clusters [64], scales [1.0], zero_points [128]>>",
+    )
+    w = "tensor<64x64x!rptq.quantized<4, stored, clusters [64]>>"
+    (tmp_path / "model.mlir").write_text(f"""func.func @f(%ids: tensor<?xi32>) -> {x} {{
+      %w = rptq.constant {dense(codes, "ui8")} scales dense<1.0> : tensor<64x1xbf16>
+        zero_points dense<8> : tensor<64x1xui8> -> {w}
+      %x = rptq.embedding %ids, %w : (tensor<?xi32>, {w}) -> {x}
+      %q = rptq.quantize %x : {x} -> {q}
+      %h = rptq.linear %q, %w : ({q}, {w}) -> {x}
+      %y = rptq.linear %h, %w : ({x}, {w}) -> {x}
+      return %y : {x}
+    }}""")
+    model = rptq.load(compile_for(tmp_path / "model.mlir", tmp_path / "out", target))
+    table = codes - 8
+    np.testing.assert_array_equal(model.logits([1, 2, 63]), table[[1, 2, 63]] @ table.T @ table.T)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("target", DISTINCT_CPUS)
+def test_the_widest_cluster_does_not_overflow(target, bits, tmp_path):
+    size, top = 1 << 16, (1 << bits) - 1
+    x, y = f"tensor<?x{size}xf32>", "tensor<?x1xf32>"
+    q = f"tensor<?x{size}x!rptq.quantized<8, dynamic, clusters [{size}]>>"
+    w = f"tensor<1x{size}x!rptq.quantized<{bits}, stored, clusters [{size}]>>"
+    (tmp_path / "model.mlir").write_text(f"""func.func @f(%x: {x}) -> {y} {{
+      %w = rptq.constant dense<{top}> : tensor<1x{size}xui8> scales dense<1.0> : tensor<1x1xbf16>
+        zero_points dense<0> : tensor<1x1xui8> -> {w}
+      %q = rptq.quantize %x : {x} -> {q}
+      %y = rptq.linear %q, %w : ({q}, {w}) -> {y}
+      return %y : {y}
+    }}""")
+    out = compile_for(tmp_path / "model.mlir", tmp_path / "out", target)
+    actual = run_on_rows("rptq-run", out, np.full((2, size), 127) * [[1], [-1]], tmp_path)
+    np.testing.assert_allclose(actual[:, 0], [127 * top * size, -127 * top * size], rtol=1e-6)

@@ -162,9 +162,7 @@ def test_distilgpt2_on_the_gpu_agrees_with_the_cpu(first_run, tmp_path):
 
     def run(target):
         model = rptq.load(compile_for(quantized, tmp_path / target, target))
-        ids = model.tokenizer.encode(
-            "One, two, three, four, five, six, seven, eight, nine, ten,"
-        ).ids
+        ids = model.tokenizer.encode("One, two, three, four, five, six, seven, eight, nine, ten,")
         sequence = rptq.Sequence(model)
         return np.vstack([model.forward({sequence: part}) for part in np.split(ids, [17, 18, 19])])
 
@@ -188,19 +186,19 @@ def test_a_tokenizer_from_its_vocabulary(tmp_path):
     for name in ("vocab.json", "merges.txt"):
         shutil.copy(hf_hub_download(GPT2, name), tmp_path)
     text = " It's 1,234 cafés\n\n  in 東京 <|endoftext|>#x"
-    expected = load_tokenizer(resolve(GPT2).path).encode(text).ids
-    assert load_tokenizer(tmp_path).encode(text).ids == expected
+    expected = load_tokenizer(resolve(GPT2).path).encode(text)
+    assert load_tokenizer(tmp_path).encode(text) == expected
 
     # OPT starts each text with a token, which its config spells as an object.
     settings = {"add_bos_token": True, "bos_token": {"content": "<|endoftext|>"}}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
     tokenizer = load_tokenizer(tmp_path)
-    assert tokenizer.encode(text).ids == [50256, *expected]
-    assert tokenizer.decode(expected, skip_special_tokens=False) == text
+    assert tokenizer.encode(text) == [50256, *expected]
+    assert tokenizer.decode(expected) == text
 
 
 @pytest.mark.skipif("RPTQ_OPT_125M" not in os.environ, reason="no OPT-125m: set RPTQ_OPT_125M")
 def test_opt_125m():
     model = rptq.load(os.environ["RPTQ_OPT_125M"])
-    assert model.tokenizer.encode("A photo of a cat").ids == [2, 250, 1345, 9, 10, 4758]
+    assert model.tokenizer.encode("A photo of a cat") == [2, 250, 1345, 9, 10, 4758]
     assert model.generate("In the city of", max_tokens=5) == " New York, the city"

@@ -1,14 +1,11 @@
 //===- ExecutorTest.cpp - Tasks on threads --------------------------------===//
 
 #include "Runtime/CPU/Executor.h"
-#include "Runtime/CPU/Allowance.h"
-#include "TemporaryFolder.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 
 using namespace rptq_runtime;
 
@@ -65,35 +62,4 @@ TEST(Executor, FinishesAllStagesOfALevelFirst) {
       ASSERT_EQ(std::ranges::count(cells[4], 2), kRows * kParts);
     }
   }
-}
-
-using Allowance = InTemporaryFolder;
-
-TEST_F(Allowance, FollowsTheQuotaOfAnyEnclosingGroup) {
-  using Files = std::vector<std::pair<const char *, const char *>>;
-  auto count = [&](const char *groups, Files files) {
-    std::filesystem::remove_all(folder);
-    files.emplace_back("../../../proc/self/cgroup", groups);
-    for (auto [name, text] : files) {
-      auto path = (folder / "sys/fs/cgroup" / name).lexically_normal();
-      std::filesystem::create_directories(path.parent_path());
-      std::ofstream(path) << text;
-    }
-    return countUsableCPUs(folder);
-  };
-  int all = count("", {});
-  if (all < 2)
-    GTEST_SKIP() << "one CPU leaves nothing to take away";
-
-  EXPECT_EQ(count("0::/a/b\n", {{"a/b/cpu.max", "max 100000"}}), all);
-  EXPECT_EQ(count("0::/a/b\n", {{"a/b/cpu.max", "max 100000"},
-                                {"a/cpu.max", "50000 100000"}}),
-            1);
-  EXPECT_EQ(count("0::/\n", {{"cpu.max", "150000 100000"}}), 2);
-  EXPECT_EQ(count("0::/a\n", {{"b/cpu.max", "1 100000"}}), all);
-  for (auto [quota, expected] : {std::pair("-1", all), std::pair("100000", 1)})
-    EXPECT_EQ(count("5:memory:/x\n2:cpu,cpuacct:/docker/x\n",
-                    {{"cpu,cpuacct/cpu.cfs_quota_us", quota},
-                     {"cpu,cpuacct/cpu.cfs_period_us", "100000"}}),
-              expected);
 }

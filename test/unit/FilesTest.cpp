@@ -1,7 +1,7 @@
 //===- FilesTest.cpp - Folders appear whole, and spare others -------------===//
 
-#include "rptq/Support/Files.h"
 #include "TemporaryFolder.h"
+#include "rptq/Support/Folders.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace mlir;
@@ -49,6 +49,28 @@ TEST_F(FolderTest, SparesFilesThatItDidNotWrite) {
   EXPECT_TRUE(StringRef(write("new")).contains("notes in it is not part of"));
   EXPECT_EQ(get(folder / "out/notes"), "mine");
   EXPECT_EQ(get(folder / "out/data"), "old");
+}
+
+TEST_F(FolderTest, KeepsTheModeAndTheWorkingFolder) {
+  namespace fs = std::filesystem;
+  ASSERT_EQ(write("old"), "");
+  fs::permissions(folder / "out", fs::perms::owner_all);
+  ASSERT_EQ(write("new"), "");
+  EXPECT_EQ(fs::status(folder / "out").permissions(), fs::perms::owner_all);
+
+  Path earlier = fs::current_path();
+  fs::current_path(folder / "out");
+  EXPECT_EQ(write("newer"), "");
+  EXPECT_EQ(write("lost", /*fails=*/true), "failed");
+  EXPECT_EQ(get("data"), "newer");
+  EXPECT_EQ(std::distance(fs::directory_iterator("."), {}), 2);
+  fs::current_path(earlier);
+}
+
+TEST_F(FolderTest, MapsAFileOfWholePages) {
+  put(folder / "weights", std::string(1 << 20, 'w'));
+  EXPECT_EQ(llvm::cantFail(readFile(folder / "weights"))->getBufferKind(),
+            llvm::MemoryBuffer::MemoryBuffer_MMap);
 }
 
 TEST_F(FolderTest, SparesAFileOfTheSameName) {

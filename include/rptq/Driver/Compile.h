@@ -33,6 +33,8 @@ struct CompileOptions {
   bool withWeights = true;
   /// Computes every product in floats, as `-rptq-dequantize-first` does.
   bool dequantizesFirst = false;
+  /// Lets the `rptq` command and Python run the folder's code unasked.
+  bool recordsTrust = true;
   ProgressFn progress = {};
 };
 

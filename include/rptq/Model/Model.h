@@ -52,6 +52,9 @@ struct Model {
   static Expected<Model> read(const Path &path, MLIRContext *context,
                               const Path &weights = {});
 
+  /// The same, but leaves out the weights.
+  static Expected<Model> readIR(const Path &path, MLIRContext *context);
+
   /// Writes the IR to `path`, and any weights to a file beside it.
   Error writeFile(const Path &path);
 
@@ -82,6 +85,8 @@ struct Model {
   std::optional<Provenance> provenance = {};
   /// What the quantizer saw, for `rptq report`. It is written and never read.
   std::shared_ptr<nlohmann::json> record = {};
+  /// The files of a checkpoint that `weights` are read from.
+  std::vector<Path> weightFiles = {};
 };
 
 /// Loads the dialects that a model may use. No other can then be parsed.

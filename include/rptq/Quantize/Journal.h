@@ -8,7 +8,7 @@
 
 namespace mlir::rptq {
 
-/// A folder beside a run's output, with all that the run has finished. Each
+/// A folder by a run's output, with all that the run has finished. Each
 /// commit takes effect in one step.
 class Journal {
 public:
@@ -31,6 +31,8 @@ public:
   TensorStore results;
   TensorStore working;
   Json state;
+  /// Why an earlier run's work could not be used, if it was damaged.
+  std::string damage;
 
 private:
   Journal(Path folder, std::string key, int lock)

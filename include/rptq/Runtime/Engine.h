@@ -7,6 +7,8 @@
 #include "rptq/Runtime/Errors.h"
 #include "rptq/Runtime/Manifest.h"
 
+#include <unistd.h>
+
 #include <memory>
 #include <mutex>
 #include <span>
@@ -21,22 +23,37 @@ struct SequenceState {
   int64_t length = 0;
 };
 
-/// A way to run a model. Calls are made one at a time, under `mutex`.
+/// A way to run a model. Calls are made one at a time, under `lock`.
 class Engine {
 public:
   explicit Engine(const ModelShape &shape) : shape(shape) {}
   virtual ~Engine() = default;
 
   virtual std::unique_ptr<SequenceState> openSequence() = 0;
-  /// As `rptq_forward`, on requests that have been checked.
+  /// As `rptq_forward_exact`, on requests that have been checked. `exact` may
+  /// be null, for no tokens.
   virtual void forward(std::span<const rptq_request> requests,
-                       float *output) = 0;
+                       const int32_t *exact, float *output) = 0;
+  /// Fails if `forward` cannot make logits exact.
+  virtual void checkScoring() const {}
+
+  /// A forked child has none of the engine's threads, and may have its mutex
+  /// locked for ever. So it can neither use the engine nor destroy it.
+  bool isInherited() const { return getpid() != owner; }
+  void checkProcess() const;
+  std::unique_lock<std::mutex> lock() {
+    checkProcess();
+    return std::unique_lock(mutex);
+  }
 
   void check(const rptq_request &request) const;
   /// For rows that would follow `length` others. This needs no lock.
   void checkInput(const void *input, int64_t rows, int64_t length) const;
 
   const ModelShape shape;
+
+private:
+  const pid_t owner = getpid();
   std::mutex mutex;
 };
 

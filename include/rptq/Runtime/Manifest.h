@@ -71,8 +71,10 @@ enum class Space : uint8_t {
   /// The `int64_t` offset in `Cache` of each page.
   Pages,
   Cache,
+  /// An `int32_t` for each wanted row, as `rptq_forward_exact` takes them.
+  Exact,
 };
-inline constexpr size_t kSpaces = static_cast<size_t>(Space::Cache) + 1;
+inline constexpr size_t kSpaces = static_cast<size_t>(Space::Exact) + 1;
 
 struct Argument {
   Space space = Space::Tables;
@@ -147,6 +149,8 @@ struct Manifest {
   bool hasWeights = true;
   int64_t tableBytes = 0;
   int64_t weightBytes = 0;
+  /// Empty in version 1, and with no weights.
+  std::string weightChecksum;
   int64_t activationBytes = 0;
   int64_t pageBytes = 0;
   std::vector<Launch> launches;

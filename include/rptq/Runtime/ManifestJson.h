@@ -25,8 +25,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelShape, vocabularySize, inputWidth,
                                    outputWidth, contextLength, endTokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, version, shape, target, features,
                                    capability, code, hasWeights, tableBytes,
-                                   weightBytes, activationBytes, pageBytes,
-                                   launches)
+                                   weightBytes, weightChecksum, activationBytes,
+                                   pageBytes, launches)
 // NOLINTEND
 
 /// FNV-1a of all that addresses come from: the manifest as it is stored, the

@@ -15,8 +15,16 @@ using Path = std::filesystem::path;
 /// Whether something is at `path`; false too if that cannot be found out.
 bool pathExists(const Path &path);
 
-/// Maps a file into memory.
-Expected<std::unique_ptr<llvm::MemoryBuffer>> readFile(const Path &path);
+/// "cannot ACTION PATH: REASON", unless `code` is a success.
+Error makeFileError(StringRef action, const Path &path, std::error_code code);
+
+/// Maps a file into memory. One that `isText` has a NUL after it, and may have
+/// to be copied for that.
+Expected<std::unique_ptr<llvm::MemoryBuffer>> readFile(const Path &path,
+                                                       bool isText = false);
+
+/// A checksum of the content of a file.
+Expected<std::string> checksumFile(const Path &path);
 
 /// Writes a file that appears whole or not at all. "-" is standard output.
 Error writeFile(const Path &path, function_ref<void(raw_ostream &)> write);
@@ -25,17 +33,6 @@ Error copyFile(const Path &from, const Path &to);
 
 /// Gives `use` an empty folder, and removes it afterward.
 Error inTemporaryFolder(function_ref<Error(const Path &)> use);
-
-/// Checks that `writeFolder` may replace `path`: it is absent, empty, or holds
-/// a manifest of this `format` and only the files that the manifest lists.
-Error checkReplaceable(const Path &path, StringRef format);
-
-/// Has `fill` write into a new folder, and then puts that at `path` in one
-/// step. A failure leaves whatever was there. The new folder is made beside
-/// `path`, or inside `stagingParent`, which must be beside it.
-Error writeFolder(const Path &path, StringRef format,
-                  function_ref<Error(const Path &)> fill,
-                  const Path &stagingParent = {});
 
 /// `path` as an absolute one, with no links and no separator at its end.
 Path resolvePath(const Path &path);

@@ -36,7 +36,8 @@ using TensorStore = std::map<std::string, LazyTensor, std::less<>>;
 Expected<LazyTensor> findTensor(const TensorStore &store, StringRef name,
                                 ArrayRef<int64_t> shape, bool isBytes = false);
 
-/// Maps a safetensors file and adds its tensors to `store`.
+/// Maps a safetensors file and adds its tensors to `store`. One that
+/// `writeSafetensors` wrote is first checked for damage.
 Error readSafetensors(const Path &path, TensorStore &store);
 
 /// The same for a file of `torch.save`, in either of its formats. Its pickle is

@@ -2,11 +2,13 @@
 //
 // A task takes a run of groups, one in each lane, and finds the
 // largest estimate of each. Those results then get the product of their rows of
-// the remainder, in which lanes run along the row.
+// the remainder, in which lanes run along the row. So do the results that the
+// caller needs exact, for a score.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Kernels.h"
+#include "rptq-c/Runtime.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -98,32 +100,53 @@ void ShortlistSpec::emit(Frame &frame, const Schedule &schedule) const {
   Emitter &e = frame.e;
   int64_t count = groups / schedule.splits;
   Array chosen = frame.allocate(e.i32, count);
-  auto getPanel = [&](const Expr &index) {
-    return Panel(e, remainder, frame["remainder"], chosen.loadIndex(index));
-  };
   auto prefetch = [&](Expr index) {
-    Panel panel = getPanel(min(index, count - 1));
+    Panel panel(e, remainder, frame["remainder"],
+                chosen.loadIndex(min(index, count - 1)));
     panel.prefetchTerms(remainder.firstCluster);
     e.loop({0, remainder.rowWords}, kLineWords,
            [&](Expr word) { panel.getWords(0).prefetch(word); });
   };
   e.loop(frame.rows, 1, [&](Expr row) {
     Array estimates = frame.getRows("result", result).getFloats(row);
-    choose(frame, estimates, count, chosen);
-    e.loop({0, kAhead}, 1, prefetch);
-    e.loop({0, count}, 1, [&](Expr index) {
-      prefetch(index + kAhead);
-      Array estimate = estimates + chosen.loadIndex(index);
-      Expr addend = multiply(frame, row, getPanel(index));
-      estimate.store(0, estimate[0] + addend);
-    });
+    auto refine = [&](Expr channel) {
+      Expr addend = multiply(frame, row,
+                             Panel(e, remainder, frame["remainder"], channel));
+      estimates.store(channel, estimates[channel] + addend);
+    };
+    Expr firstGroup = frame.part * count;
+    Expr exact = frame["exact"].as(e.i32)[row];
+    auto refineAll = [&] {
+      e.loop({firstGroup, result.channels}, groups, [&](Expr first) {
+        e.loop({first, min(first + count, result.channels)}, 1, refine);
+      });
+    };
+    auto refineShortlist = [&] {
+      choose(frame, estimates, count, chosen);
+      e.loop({0, kAhead}, 1, prefetch);
+      e.loop({0, count}, 1, [&](Expr index) {
+        prefetch(index + kAhead);
+        refine(chosen.loadIndex(index));
+      });
+      // The caller's token, if it is in this task's groups and was not chosen.
+      e.branch(int{RPTQ_NO_TOKEN} < exact, [&] {
+        Expr token = exact.to(e.getIndexType());
+        e.branch(equal(token % groups / count, frame.part), [&] {
+          e.branch(
+              equal(chosen[token % count], exact), [] {},
+              [&] { refine(token); });
+        });
+      });
+    };
+    e.branch(equal(exact, int{RPTQ_EVERY_TOKEN}), refineAll, refineShortlist);
   });
 }
 
 void cpu::planShortlist(LinearOp op, const PanelLayout &remainder,
                         ProgramBuilder &builder) {
   Arguments arguments = {
-      {"remainder", builder.addMatrix(op.getWeight(), remainder)}};
+      {"remainder", builder.addMatrix(op.getWeight(), remainder)},
+      {"exact", {Space::Exact}}};
   ShortlistSpec spec = {builder.dot, remainder,
                         builder.addRows(arguments, "input", op.getInput()),
                         builder.addRows(arguments, "result", op),

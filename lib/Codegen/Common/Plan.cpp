@@ -1,6 +1,7 @@
 //===- Plan.cpp - Turn each op into launches ------------------------------===//
 
 #include "rptq/Codegen/Common/Program.h"
+#include "rptq/Dialect/RPTQ/Transforms/Passes.h"
 
 using namespace mlir;
 using namespace mlir::rptq;
@@ -55,6 +56,18 @@ static LogicalResult verifySupported(Operation *op) {
           "needs the reorders of its weights fused: run -rptq-fuse-reorder");
   }
 
+  // This many products of two bytes still fit in a sum of 32 bits.
+  constexpr int32_t kWidestCluster = 1 << 16;
+  if (QuantizedType type = getQuantization(op->getOperand(0).getType());
+      type && isa<LinearOp, AttentionOp>(op))
+    if (int32_t widest = *llvm::max_element(type.getClusterSizes());
+        widest > kWidestCluster)
+      return op->emitOpError(
+                 "cannot be compiled: expected clusters of at most ")
+             << kWidestCluster
+             << " channels, whose products fit a 32-bit sum, but one has "
+             << widest;
+
   auto attention = dyn_cast<AttentionOp>(op);
   if (attention && getQuantization(attention.getQuery().getType()) &&
       attention.getGroupSize() > 1 && attention.getHeadSize() % 4 != 0)
@@ -70,7 +83,7 @@ static LogicalResult verifySupported(Operation *op) {
 
 FailureOr<Program> rptq::planProgram(ModuleOp module, const BackEnd &backEnd) {
   FailureOr<ModelSignature> model = ModelSignature::get(module);
-  if (failed(model))
+  if (failed(model) || failed(verifyOrders(module)))
     return failure();
   if (model->result == model->input)
     return emitError(model->result.getLoc(), "the model computes nothing");

@@ -404,11 +404,14 @@ void rptq::planRowOp(Operation *op, ProgramBuilder &builder) {
       .Case([&](EmbeddingOp op) {
         // A table that a layer also multiplies by is read from its panels.
         TypedValue<RankedTensorType> table = op.getTable();
-        auto user = llvm::find_if(table.getUsers(), llvm::IsaPred<LinearOp>);
+        // Layers are searched, since the order of a value's uses is arbitrary.
+        auto layers = op->getBlock()->getOps<LinearOp>();
+        auto user = llvm::find_if(
+            layers, [&](LinearOp layer) { return layer.getWeight() == table; });
         Planes planes = {
             {PanelLayout::get(table.getType(), builder.dot).byRows()}};
-        if (user != table.user_end()) {
-          auto linear = cast<LinearOp>(*user);
+        if (user != layers.end()) {
+          LinearOp linear = *user;
           planes = Planes::get(linear, builder.getDotFor(linear.getInput()));
         }
         Operand scanned = {table.getType(),

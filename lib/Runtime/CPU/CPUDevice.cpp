@@ -2,12 +2,12 @@
 
 #include "../Artifact.h"
 #include "../Device.h"
-#include "Allowance.h"
 #include "Executor.h"
+#include "Library.h"
 #include "Probes.h"
+#include "rptq/Runtime/ControlGroups.h"
 #include "rptq/Runtime/Errors.h"
 
-#include <dlfcn.h>
 #include <sys/auxv.h>
 
 #include <utility>
@@ -42,22 +42,13 @@ public:
   }
   void run(const Step &step, float *output) override;
   Limits measureLimits() override {
-    return {probeArithmetic(executor, lookUp<KernelFn>(kArithmeticProbeSymbol)),
-            probeMemory(executor, lookUp<KernelFn>(kMemoryProbeSymbol))};
+    return {
+        probeArithmetic(executor,
+                        library.lookUp<KernelFn>(kArithmeticProbeSymbol)),
+        probeMemory(executor, library.lookUp<KernelFn>(kMemoryProbeSymbol))};
   }
 
 private:
-  using Library = std::unique_ptr<void, int (*)(void *)>;
-  static Library load(const fs::path &folder, const Manifest &manifest);
-
-  template <typename Function>
-  Function *lookUp(const char *symbol) const {
-    void *address = dlsym(library.get(), symbol);
-    if (!address)
-      fail("the model's code has no function '{}'", symbol);
-    return reinterpret_cast<Function *>(address);
-  }
-
   const Manifest &manifest;
   Library library;
   /// By launch and variant.
@@ -84,33 +75,19 @@ private:
 };
 } // namespace
 
-CPUDevice::Library CPUDevice::load(const fs::path &folder,
-                                   const Manifest &manifest) {
-  for (const std::string &feature : manifest.features)
-    if (!hasFeature(feature))
-      fail("{} was compiled for {}, but this CPU lacks {}; compile it for this "
-           "one",
-           folder.string(), manifest.target, feature);
-  Library library(dlopen(fs::absolute(folder / manifest.code.front()).c_str(),
-                         RTLD_NOW | RTLD_LOCAL),
-                  dlclose);
-  if (!library)
-    fail("cannot load {}", dlerror());
-  return library;
-}
-
 CPUDevice::CPUDevice(const fs::path &folder, const Manifest &manifest,
                      int threads)
-    : manifest(manifest), library(load(folder, manifest)),
+    : manifest(manifest), library(folder / manifest.code.front()),
       activations(manifest.activationBytes),
       executor(threads > 0 ? threads : countUsableCPUs(),
                manifest.launches.size(),
-               lookUp<int64_t()>(kScratchSizeSymbol)()) {
+               library.lookUp<int64_t()>(kScratchSizeSymbol)()) {
   for (const Launch &launch : manifest.launches) {
     arguments.resize(arguments.size() + launch.arguments.size());
     kernels.emplace_back();
     for (const Variant &variant : launch.variants)
-      kernels.back().push_back(lookUp<KernelFn>(variant.symbol.c_str()));
+      kernels.back().push_back(
+          library.lookUp<KernelFn>(variant.symbol.c_str()));
   }
   // Read and not mapped: only anonymous memory reliably gets huge pages, and
   // decoding walks every page for each token.
@@ -142,7 +119,7 @@ void CPUDevice::bind(const Bases &latest) {
 void CPUDevice::run(const Step &step, float *output) {
   bind({tables.data(), weights.data(), activations.data(), step.input.data(),
         output, step.positions.data(), step.pageStarts.data(),
-        step.pages.data(), cache.data()});
+        step.pages.data(), cache.data(), step.exact.data()});
   if (std::pair sizes(step.rows, step.wanted);
       std::exchange(stagedSizes, sizes) != sizes) {
     void *const *next = arguments.data();
@@ -178,5 +155,15 @@ void CPUDevice::runProfiled(const Step &step) {
 std::unique_ptr<Device> rptq_runtime::openCPU(const fs::path &folder,
                                               const Manifest &manifest,
                                               int threads) {
+  for (const std::string &feature : manifest.features)
+    if (!hasFeature(feature))
+      fail("{} was compiled for {}, but this CPU lacks {}; compile it for this "
+           "one",
+           folder.string(), manifest.target, feature);
+  // Past such a limit, the process would be killed without a word.
+  if (int64_t left = getMemoryBelowLimits(); manifest.weightBytes > left)
+    fail("{} needs {} MB of memory, but this process's control group has {} MB "
+         "left",
+         folder.string(), manifest.weightBytes / 1000000, left / 1000000);
   return std::make_unique<CPUDevice>(folder, manifest, threads);
 }

@@ -1,11 +1,11 @@
 """The pieces of a job, as the choices in OpenAI's answers."""
 
-from functools import cache
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 from rptq.generation import Job, Piece, Token
-from rptq.text import as_tokens
-from rptq.tokenizer import Tokenizer, open_decoder
+from rptq.text import Tokens
+from rptq.tokenizer import Decoder, Tokenizer
 
 Json = dict[str, Any]
 
@@ -17,29 +17,49 @@ class Choice(Protocol):
         """Takes each piece in turn, or all of them as one."""
 
 
-@cache
 def _spell(tokenizer: Tokenizer, token: int) -> str:
-    """A token's text in the middle of others. One that is no whole characters goes by its id."""
-    # Some decoders drop a space at the very start.
-    once, twice = (tokenizer.decode([token] * count, skip_special_tokens=False) for count in (1, 2))
-    text = twice[len(once) :]
-    return text if text and "\ufffd" not in twice else f"token_id:{token}"
+    """A token that is not whole characters goes by its id."""
+    try:
+        return tokenizer.spell(token).decode() or f"token_id:{token}"
+    except UnicodeDecodeError:
+        return f"token_id:{token}"
+
+
+class Prompt:
+    """The prompt of a completion, which its choices share."""
+
+    def __init__(self, tokenizer: Tokenizer, ids: Tokens, text: str | None, *, echo: bool):
+        """`text` is what `ids` were made from, if any."""
+        self._tokenizer, self._ids, self._is_text = tokenizer, ids, text is not None
+        if text is None:
+            text = "".join(settled for settled, _ in self._decode())
+        self.length = len(text)
+        self.echo = text if echo else ""
+
+    def _decode(self) -> Iterator[tuple[str, str]]:
+        """After each token and at the end, the text that it settles and what is still held back."""
+        decoder = Decoder(self._tokenizer)
+        for id in map(int, self._ids):
+            control = "" if self._is_text else self._tokenizer.controls.get(id)
+            yield (decoder.finish() + control if control else decoder.add(id)), decoder.peek()
+        yield decoder.finish(), ""
+
+    def find_offsets(self) -> Iterator[int]:
+        """Where each token starts."""
+        yield (offset := 0)
+        for settled, held in self._decode():
+            offset += len(settled)
+            yield offset + len(held)
 
 
 class TextChoice:
-    def __init__(self, tokenizer: Tokenizer, job: Job, *, echo: bool, prompt: str | None):
-        """`prompt` is the text that the job's was made from, if any."""
+    def __init__(self, tokenizer: Tokenizer, job: Job, prompt: Prompt):
         self.job = job
         self._tokenizer = tokenizer
-        ids = as_tokens(job.prompt).tolist()
-        decode = open_decoder(tokenizer, [], skip_special_tokens=prompt is not None)
-        texts = [decode(id) or "" for id in ids] if echo or prompt is None else []
-        whole = "".join(texts) if prompt is None else prompt
-        self._echo = whole if echo else ""
-        self._prompt_texts = iter(texts)
+        self._echo, self._start = prompt.echo, prompt.length
+        self._prompt_offsets = prompt.find_offsets()
         # Nothing predicts the first token, so the job gives it no score.
-        self._unscored = [Token(ids[0], "", False, 0, [])] if job.scores_prompt else []
-        self._offset = 0 if echo else len(whole)
+        self._unscored = [Token(int(job.prompt[0]), 0, False, 0, [])] if job.scores_prompt else []
 
     def _describe_tokens(self, tokens: list[Token]) -> Json:
         found: Json = {"tokens": [], "token_logprobs": [], "top_logprobs": [], "text_offset": []}
@@ -51,8 +71,8 @@ class TextChoice:
             found["token_logprobs"].append(token.log_probability if is_scored else None)
             spelt = {_spell(self._tokenizer, id): score for id, score in top}
             found["top_logprobs"].append(spelt if is_scored else None)
-            found["text_offset"].append(self._offset)
-            self._offset += len(token.text if token.is_new else next(self._prompt_texts))
+            offset = self._start + token.offset if token.is_new else next(self._prompt_offsets)
+            found["text_offset"].append(offset)
         return found
 
     def describe(self, piece: Piece, *, is_chunk: bool) -> Json:
@@ -68,9 +88,8 @@ class ChatChoice:
         self._opening = {"role": "assistant"}
 
     def _describe_token(self, token: int, log_probability: float) -> Json:
-        text = _spell(self._tokenizer, token)
-        data = None if text == f"token_id:{token}" else list(text.encode())
-        return {"token": text, "logprob": log_probability, "bytes": data}
+        data = list(self._tokenizer.spell(token)) or None
+        return {"token": _spell(self._tokenizer, token), "logprob": log_probability, "bytes": data}
 
     def describe(self, piece: Piece, *, is_chunk: bool) -> Json:
         opening, self._opening = self._opening, {}

@@ -10,9 +10,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from rptq.server.limits import MOST_BODY_BYTES
 from rptq.server.requests import RequestError
 
-MOST_BODY_BYTES = 2 << 20
 Body = TypeVar("Body", bound=BaseModel)
 
 
@@ -32,7 +32,7 @@ def refuse(_request: Request, error: Exception) -> Response:
     return JSONResponse(describe_error(error), error.status, headers)
 
 
-async def read_body(request: Request, form: type[Body]) -> Body:
+async def read_body(request: Request) -> bytearray:
     # A web page cannot send this type to another site without asking it first.
     if (
         request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -44,11 +44,20 @@ async def read_body(request: Request, form: type[Body]) -> Body:
         body += chunk
         if len(body) > MOST_BODY_BYTES:
             raise RequestError(413, f"the body is larger than {MOST_BODY_BYTES >> 20} MiB")
+    return body
+
+
+def parse_body(body: bytearray, form: type[Body]) -> Body:
     try:
         return form.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        place = ".".join(map(str, first["loc"])) or "the body"
+        # Where a field may have several forms, the one that fitted longest was meant.
+        errors = error.errors(include_input=False, include_url=False, include_context=False)
+        first = max(
+            (each for each in errors if each["loc"][:1] == errors[0]["loc"][:1]),
+            key=lambda each: (len(each["loc"]), each["loc"][-1:] != (0,)),
+        )
+        place = ".".join(str(part) for part in first["loc"] if "[" not in str(part)) or "the body"
         reason = "not supported" if first["type"] == "extra_forbidden" else first["msg"]
         param = str(first["loc"][0]) if first["loc"] else None
         raise RequestError(400, f"{place}: {reason}", param=param) from None

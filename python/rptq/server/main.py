@@ -1,5 +1,6 @@
 """Puts the server together, and runs it."""
 
+import asyncio
 import socket
 import sys
 
@@ -15,8 +16,30 @@ from rptq.generation import Batch
 from rptq.model import Model
 from rptq.server.endpoints import Endpoints
 from rptq.server.guards import Gate, is_loopback, refuse
+from rptq.server.limits import STALL_SECONDS
 from rptq.server.requests import RequestError
 from rptq.server.scheduler import Scheduler
+
+# After a signal, texts have this long to finish, and then their clients a second to hear why not.
+_DRAIN_SECONDS = 5
+
+
+class _Server(uvicorn.Server):
+    """Uvicorn alone would cancel late requests, and answer them with a plain-text 500."""
+
+    def __init__(self, config: uvicorn.Config, scheduler: Scheduler):
+        super().__init__(config)
+        self._scheduler = scheduler
+
+    def _drop_connections(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        loop.call_later(_DRAIN_SECONDS, self._scheduler.close)
+        loop.call_later(_DRAIN_SECONDS + 1, self._drop_connections)
+        await super().shutdown(sockets)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -27,6 +50,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise Error(f"cannot listen on {host}, port {port}: {error}") from error
     # Connections inherit this. Without it, a body waits 40 ms for its header to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * STALL_SECONDS)
     return listener
 
 
@@ -53,5 +77,4 @@ def serve(
     )
     address = f"[{host}]" if ":" in host else host
     print(f"serving {name} at http://{address}:{port}/v1", file=sys.stderr, flush=True)
-    config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
-    uvicorn.Server(config).run([listener])
+    _Server(uvicorn.Config(app, log_level="warning", ws="none"), scheduler).run([listener])

@@ -1,6 +1,6 @@
 """What a client may ask for. What cannot be honoured is refused."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -12,6 +12,9 @@ TopCount = Annotated[int, Field(ge=0, le=MOST_TOP_TOKENS)]
 Stop = Annotated[str, Field(min_length=1, max_length=1024)]
 Zero = Annotated[float, Field(ge=0, le=0)]
 Empty = Field(max_length=0)
+Item = TypeVar("Item")
+# Otherwise each bad item of a long list would get an error of its own, at a kilobyte each.
+List = Annotated[list[Item], Field(fail_fast=True)]
 
 
 class RequestError(Exception):
@@ -35,6 +38,7 @@ class _Strict(BaseModel):
 
 class StreamOptions(_Strict):
     include_usage: bool | None = False
+    include_obfuscation: bool | None = None
 
 
 class Common(_Strict):
@@ -42,19 +46,27 @@ class Common(_Strict):
     temperature: Annotated[float, Field(ge=0, le=2)] | None = 1.0
     top_p: Annotated[float, Field(gt=0, le=1)] | None = 1.0
     seed: int | None = None
-    stop: Stop | Annotated[list[Stop], Field(max_length=16)] | None = None
+    stop: Stop | Annotated[List[Stop], Field(max_length=16)] | None = None
     n: Annotated[int, Field(ge=1, le=MOST_CHOICES)] | None = 1
     stream: bool | None = False
     stream_options: StreamOptions | None = None
-    # It names the end user, and changes no answer.
+    # These are for OpenAI's records, billing and caches, and change no answer.
     user: str | None = None
+    metadata: object = None
+    safety_identifier: str | None = None
+    service_tier: str | None = None
+    store: bool | None = None
+    prompt_cache_key: str | None = None
+    prompt_cache_options: object = None
+    prompt_cache_retention: str | None = None
+    # Any other value of these would.
     presence_penalty: Zero | None = None
     frequency_penalty: Zero | None = None
-    logit_bias: Annotated[dict[str, float], Empty] | None = None
+    logit_bias: Annotated[dict[str, object], Empty] | None = None
 
 
 class Completion(Common):
-    prompt: str | list[str] | list[Count] | list[list[Count]]
+    prompt: str | List[Count] | List[str] | List[List[Count]]
     max_tokens: Count | None = 16
     echo: bool | None = False
     logprobs: TopCount | None = None
@@ -71,11 +83,13 @@ class Completion(Common):
 class TextPart(_Strict):
     type: Literal["text"]
     text: str
+    prompt_cache_breakpoint: object = None
 
 
 class Message(_Strict):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[TextPart]
+    content: str | List[TextPart]
+    name: str | None = None
     # A client may send a reply back as it has parsed it, with these empty.
     refusal: None = None
     audio: None = None
@@ -86,7 +100,8 @@ class Message(_Strict):
     def flatten(self) -> dict[str, str]:
         parts = self.content
         text = parts if isinstance(parts, str) else "\n".join(part.text for part in parts)
-        return {"role": "system" if self.role == "developer" else self.role, "content": text}
+        message = {"role": "system" if self.role == "developer" else self.role, "content": text}
+        return message | {"name": self.name} if self.name else message
 
 
 class TextFormat(_Strict):
@@ -94,12 +109,20 @@ class TextFormat(_Strict):
 
 
 class ChatCompletion(Common):
-    messages: Annotated[list[Message], Field(min_length=1)]
+    messages: Annotated[List[Message], Field(min_length=1)]
     max_tokens: Count | None = None
     max_completion_tokens: Count | None = None
     logprobs: bool | None = False
     top_logprobs: TopCount | None = None
     response_format: TextFormat | None = None
     tools: Annotated[list[object], Empty] | None = None
-    tool_choice: Literal["none"] | None = None
-    store: Literal[False] | None = None
+    functions: Annotated[list[object], Empty] | None = None
+    # With no tools, these choose nothing.
+    tool_choice: Literal["none", "auto"] | None = None
+    function_call: Literal["none", "auto"] | None = None
+    parallel_tool_calls: bool | None = None
+    modalities: List[Literal["text"]] | None = None
+    reasoning_effort: Literal["none"] | None = None
+    verbosity: Literal["medium"] | None = None
+    # A guess at the reply, which could only make it faster.
+    prediction: object = None

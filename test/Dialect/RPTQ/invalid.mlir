@@ -337,3 +337,16 @@ func.func @f(%x: tensor<?x4xf32>) {
   rptq.hadamard %x order #rptq.order<[1, 0]> size 2 : tensor<?x4xf32> -> tensor<?x4xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<?x4xf32>) {
+  // expected-error @+1 {{'rptq.activation' op has no attribute "kidn"}}
+  rptq.activation relu %x {kidn = 1} : tensor<?x4xf32> -> tensor<?x4xf32>
+  return
+}
+
+// -----
+
+// expected-error @+1 {{has no attribute "rptq.context_length"; those of the dialect go on the module}}
+func.func private @f() attributes {rptq.context_length = 8}

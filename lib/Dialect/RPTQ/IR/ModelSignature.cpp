@@ -45,7 +45,9 @@ FailureOr<ModelSignature> ModelSignature::get(ModuleOp module) {
                      "a model's module must hold one function and no more");
   ModelSignature model;
   model.function = cast<func::FuncOp>(ops.front());
-  if (failed(verifyForm(model.function)))
+  if (failed(verifyNoStrayAttributes(module)) ||
+      failed(verifyNoStrayAttributes(model.function)) ||
+      failed(verifyForm(model.function)))
     return failure();
 
   model.input = model.function.getArgument(0);

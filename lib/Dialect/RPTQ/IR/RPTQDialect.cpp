@@ -45,6 +45,9 @@ void RPTQDialect::initialize() {
 LogicalResult RPTQDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   StringAttr name = attribute.getName();
+  if (!isa<ModuleOp>(op))
+    return op->emitOpError("has no attribute ")
+           << name << "; those of the dialect go on the module";
   if (name == getWeightsAttrHelper().getName()) {
     auto file = dyn_cast<StringAttr>(attribute.getValue());
     if (!file || file.getValue().contains('/'))

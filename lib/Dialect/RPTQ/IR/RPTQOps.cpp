@@ -11,6 +11,13 @@ using namespace mlir::rptq;
 #define GET_OP_CLASSES
 #include "rptq/Dialect/RPTQ/IR/RPTQOps.cpp.inc"
 
+LogicalResult rptq::verifyNoStrayAttributes(Operation *op) {
+  for (NamedAttribute attribute : op->getDiscardableAttrs())
+    if (!attribute.getNameDialect())
+      return op->emitOpError("has no attribute ") << attribute.getName();
+  return success();
+}
+
 LogicalResult rptq::verifyClustersCoverColumns(Operation *op) {
   // (quantized_c6)
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {

@@ -53,14 +53,20 @@ static LogicalResult verify(Operation *op, const OrderConstraint &constraint) {
   return success();
 }
 
+LogicalResult rptq::verifyOrders(Operation *root) {
+  bool holds = true;
+  root->walk([&](OrderedOpInterface op) {
+    for (const OrderConstraint &constraint : op.getOrderConstraints())
+      holds &= succeeded(::verify(op, constraint));
+  });
+  return success(holds);
+}
+
 namespace {
 struct VerifyOrdersPass : rptq::impl::VerifyOrdersPassBase<VerifyOrdersPass> {
   void runOnOperation() override {
-    getOperation().walk([&](OrderedOpInterface op) {
-      for (const OrderConstraint &constraint : op.getOrderConstraints())
-        if (failed(verify(op, constraint)))
-          signalPassFailure();
-    });
+    if (failed(verifyOrders(getOperation())))
+      signalPassFailure();
     markAllAnalysesPreserved();
   }
 };

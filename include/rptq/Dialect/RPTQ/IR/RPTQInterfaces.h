@@ -58,6 +58,17 @@ struct ClustersCoverColumns
   }
 };
 
+/// MLIR keeps any attribute that an op does not define, so a misspelt one would
+/// be ignored. Only those with the prefix of a known dialect may stay.
+LogicalResult verifyNoStrayAttributes(Operation *op);
+
+template <typename ConcreteOp>
+struct NoStrayAttributes : OpTrait::TraitBase<ConcreteOp, NoStrayAttributes> {
+  static LogicalResult verifyTrait(Operation *op) {
+    return verifyNoStrayAttributes(op);
+  }
+};
+
 } // namespace mlir::rptq
 
 #include "rptq/Dialect/RPTQ/IR/RPTQInterfaces.h.inc"

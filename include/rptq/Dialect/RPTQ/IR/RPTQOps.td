@@ -13,10 +13,14 @@ def RPTQ_ClustersCoverColumns : NativeOpTrait<"ClustersCoverColumns"> {
   let cppNamespace = "::mlir::rptq";
 }
 
+def RPTQ_NoStrayAttributes : NativeOpTrait<"NoStrayAttributes"> {
+  let cppNamespace = "::mlir::rptq";
+}
+
 class RPTQ_Op<string mnemonic, list<string> orderMethods = [],
               list<Trait> traits = []>
     : Op<RPTQ_Dialect, mnemonic, traits # [
-          Pure, RPTQ_ClustersCoverColumns,
+          Pure, RPTQ_ClustersCoverColumns, RPTQ_NoStrayAttributes,
           DeclareOpInterfaceMethods<RPTQ_OrderedOpInterface, orderMethods>]>;
 
 class RPTQ_ConstrainedOp<string mnemonic, list<Trait> traits = []>

@@ -8,6 +8,9 @@
 
 namespace mlir::rptq {
 
+/// What `-rptq-verify-orders` does, for the ops inside `root`.
+LogicalResult verifyOrders(Operation *root);
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "rptq/Dialect/RPTQ/Transforms/Passes.h.inc"
