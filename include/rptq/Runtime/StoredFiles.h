@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-struct XXH3_state_s;
+struct XXH3_state_s; // NOLINT(readability-identifier-naming)
 
 namespace rptq_runtime {
 
