@@ -22,8 +22,14 @@ def pytest_collection_modifyitems(items):
                 item.add_marker("exhaustive")
 
 
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path_factory, monkeypatch):
+    """Entries go by content, so tests would share those of their identical checkpoints."""
+    monkeypatch.setenv("RPTQ_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(autouse=True, scope="session")
-def _own_cache(tmp_path_factory):
+def _own_folders(tmp_path_factory):
     os.environ["RPTQ_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
 

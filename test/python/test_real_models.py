@@ -46,7 +46,7 @@ def float_gpt2():
     """Three tests want its logits for the same windows."""
     model = rptq.load(GPT2)
     remembered = functools.cache(model.logits)
-    model.logits = lambda ids: remembered(tuple(ids))
+    model.logits = lambda ids, exact=None: remembered(tuple(ids))
     yield model
     remembered.cache_clear()
 
