@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import TEXT, encode, log_softmax, report
+from support import END, TEXT, encode, log_softmax, report
 
 
 def test_the_harness_agrees(compiled, model, tmp_path):
@@ -87,6 +87,6 @@ def test_the_harness_agrees(compiled, model, tmp_path):
     total = 0
     for item in items:
         ids = encode(item["query"])
-        total += log_softmax(model.logits([69, *ids[:-1]]))[np.arange(len(ids)), ids].sum()
+        total += log_softmax(model.logits([END, *ids[:-1]]))[np.arange(len(ids)), ids].sum()
     size = sum(len(item["query"].encode()) for item in items)
     assert found["read"]["bits_per_byte,none"] == pytest.approx(-total / size / np.log(2), rel=1e-4)
