@@ -267,7 +267,7 @@ def test_a_full_cache_loses_no_sequence(wide_on_gpu, monkeypatch):
 
 def test_without_ptxas(quantized, cpu_text, tmp_path):
     arguments = ["rptq-compile", quantized, "--target", "sm_90a", "-o", tmp_path / "out"]
-    bare = {"PATH": str(tmp_path)}
+    bare = os.environ | {"PATH": str(tmp_path)}
     assert "PTX alone" in tool(*arguments, env=bare).stderr
     assert [file.name for file in (tmp_path / "out").glob("kernels*")] == ["kernels.ptx"]
     tool(*arguments[:-1], tmp_path / "out.ll", "--emit", "llvm")

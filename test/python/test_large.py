@@ -1,6 +1,5 @@
 """Offsets past 4 GiB, in sparse files that take no room, and a cache that grows with use."""
 
-import functools
 import itertools
 import json
 import math
@@ -19,7 +18,7 @@ import pytest
 import rptq
 from rptq.source import read_manifest
 from shapes import SHAPES
-from support import compile_for, tool
+from support import compile_for, edit_manifest, tool
 
 GAP = (1 << 32) + 12345
 IDS = [1, 2, 3]
@@ -116,16 +115,6 @@ def test_the_compiler_places_weights_past_4_gib(tmp_path):
     assert streams[-1][0] > 1 << 32
 
 
-def find_checksum(manifest, folder):
-    """FNV-1a, as ManifestJson.h has it."""
-    fields = {key: value for key, value in manifest.items() if key != "checksum"}
-    data = json.dumps(fields, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
-    data += b"".join((folder / name).read_bytes() for name in [*manifest["code"], "tables.bin"])
-    return functools.reduce(
-        lambda state, byte: (state ^ byte) * 0x100000001B3 % (1 << 64), data, 0xCBF29CE484222325
-    )
-
-
 @pytest.mark.slow
 def test_the_runtime_finds_weights_past_4_gib(compiled, tmp_path):
     gap, weights = 1 << 32, 1
@@ -133,15 +122,16 @@ def test_the_runtime_finds_weights_past_4_gib(compiled, tmp_path):
     with (moved / "weights.bin").open("wb") as file:
         file.seek(gap)
         file.write((compiled / "weights.bin").read_bytes())
-    manifest = read_manifest(compiled)
-    manifest["weightBytes"] += gap
-    for launch in manifest["launches"]:
-        launch["work"]["streamOffset"] += gap
-        for argument in launch["arguments"]:
-            argument["offset"] += gap * (argument["space"] == weights)
-    manifest["checksum"] = find_checksum(manifest, moved)
-    (moved / "manifest.json").write_text(json.dumps(manifest))
-    np.testing.assert_array_equal(rptq.load(moved).logits(IDS), rptq.load(compiled).logits(IDS))
+    with edit_manifest(moved) as manifest:
+        manifest["weightChecksum"] = ""
+        manifest["weightBytes"] += gap
+        for launch in manifest["launches"]:
+            launch["work"]["streamOffset"] += gap
+            for argument in launch["arguments"]:
+                argument["offset"] += gap * (argument["space"] == weights)
+    np.testing.assert_array_equal(
+        rptq.load(moved, trust_code=True).logits(IDS), rptq.load(compiled).logits(IDS)
+    )
 
 
 @pytest.mark.slow
