@@ -4,7 +4,7 @@ from rptq._native import MOST_TOP_TOKENS
 
 DEFAULT_QUEUE = 256
 MOST_BODY_BYTES = 2 << 20
-# An answer with this many log-probabilities takes some 30 MB, and a second to write.
+# An answer with this many log-probabilities has up to 60 MB of JSON.
 MOST_SCORES = 1_000_000
 MOST_SCORES_AT_ONCE = 2 * MOST_SCORES
 # A client that takes nothing of its answer for this long is dropped.
@@ -14,7 +14,7 @@ STALL_SECONDS = 60
 _TOKEN_BYTES = 32
 _TEXT_BYTES = 128 << 10
 # A log-probability is a few Python objects, and then JSON.
-_SCORE_BYTES = 250
+_SCORE_BYTES = 600
 
 
 def count_bytes(texts: int, length: int) -> int:
