@@ -38,7 +38,7 @@ def stream_text(path: StrPath) -> Iterator[str]:
             size = os.fstat(data.fileno()).st_size
             read = 0
             while part := file.readline(_PART_CHARACTERS):
-                read += len(part)
+                read += len(part.encode())
                 if max(size, read) > MOST_TEXT_BYTES:
                     raise Error(
                         f"{path} is larger than {MOST_TEXT_BYTES >> 20} MiB; give a part of it"
