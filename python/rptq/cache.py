@@ -52,8 +52,8 @@ def _list_inputs(source: Source) -> list[Path]:
     if source.kind is Kind.CHECKPOINT:
         return [*list_weight_files(path), *(path / name for name in CONFIG_FILES + TOKENIZER_FILES)]
     if source.kind is Kind.QUANTIZED:
-        names = ("manifest.json", "model.mlir", "model.weights.safetensors", *TOKENIZER_FILES)
-        return sorted({*(path / name for name in names), *path.glob("*.safetensors")})
+        names = ("manifest.json", "model.mlir", *TOKENIZER_FILES)
+        return sorted([*(path / name for name in names), *path.glob("*.safetensors")])
     return [path, *sorted(path.parent.glob("*.safetensors"))]
 
 

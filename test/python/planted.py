@@ -8,7 +8,7 @@ import json
 
 import numpy as np
 from checkpoints import Shape, draw_parameters, save_checkpoint
-from support import ALPHABET, write_tokenizer
+from support import ALPHABET, make_bos_processor, make_control, write_tokenizer
 
 BOS = len(ALPHABET)
 DELIMITER = ALPHABET.index("\n")
@@ -147,17 +147,7 @@ def write_planted(folder, family, mechanism):
     mechanism(parameters)
     save_checkpoint(folder, shape, parameters, bos_token_id=BOS)
     tokenizer = json.loads(write_tokenizer(folder).read_text())
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    tokenizer["added_tokens"] = [{"id": BOS, "content": "<s>", "special": True, **flags}]
-    single = [
-        {"SpecialToken": {"id": "<s>", "type_id": 0}},
-        {"Sequence": {"id": "A", "type_id": 0}},
-    ]
-    tokenizer["post_processor"] = {
-        "type": "TemplateProcessing",
-        "single": single,
-        "pair": [*single, {"Sequence": {"id": "B", "type_id": 1}}],
-        "special_tokens": {"<s>": {"id": "<s>", "ids": [BOS], "tokens": ["<s>"]}},
-    }
+    tokenizer["added_tokens"] = [make_control(BOS, "<s>")]
+    tokenizer["post_processor"] = make_bos_processor(BOS, "<s>")
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder

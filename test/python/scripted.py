@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 from rptq.tokenizer.tokenizer import _BYTES
+from support import make_bos_processor, make_control
 
 CONTROLS = ["<|end|>", "<|turn|>", "<|start|>"]
 END, TURN, START = range(256, 259)
@@ -40,27 +41,13 @@ def write_scripted(folder, *chains, fallback=False, context=200, **settings):
             }
         }
     vocabulary = names | {text: END + i for i, text in enumerate(CONTROLS)} | {"va": MERGED}
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     tokenizer = rules | {
         "version": "1.0",
-        "added_tokens": [
-            flags | {"id": vocabulary[text], "content": text, "special": True} for text in CONTROLS
-        ],
+        "added_tokens": [make_control(vocabulary[text], text) for text in CONTROLS],
         "model": {"type": "BPE", "byte_fallback": fallback, "vocab": vocabulary, "merges": ["v a"]},
     }
     if "bos_token" in settings:
-        parts = [
-            {"SpecialToken": {"id": "<|start|>", "type_id": 0}},
-            {"Sequence": {"id": "A", "type_id": 0}},
-        ]
-        tokenizer["post_processor"] = {
-            "type": "TemplateProcessing",
-            "single": parts,
-            "pair": [*parts, {"Sequence": {"id": "B", "type_id": 1}}],
-            "special_tokens": {
-                "<|start|>": {"id": "<|start|>", "ids": [START], "tokens": ["<|start|>"]}
-            },
-        }
+        tokenizer["post_processor"] = make_bos_processor(START, "<|start|>")
     settings = {"eos_token": "<|end|>", "chat_template": "{{ messages[-1].content }}"} | settings
     for name, content in (
         ("manifest", manifest),

@@ -178,12 +178,28 @@ def write_tokenizer(folder):
     return folder / "tokenizer.json"
 
 
+def make_control(id, text):
+    """An entry of a tokenizer's `added_tokens`."""
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": id, "content": text, "special": True, **flags}
+
+
+def make_bos_processor(id, text):
+    """A tokenizer's `post_processor` that starts each text with this token."""
+    single = [{"SpecialToken": {"id": text, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    return {
+        "type": "TemplateProcessing",
+        "single": single,
+        "pair": [*single, {"Sequence": {"id": "B", "type_id": 1}}],
+        "special_tokens": {text: {"id": text, "ids": [id], "tokens": [text]}},
+    }
+
+
 def copy_as_talker(compiled, folder):
     """A model with a template, and with a control token that is spelled in its own letters."""
     shutil.copytree(compiled, folder)
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    tokenizer["added_tokens"] = [{"id": END, "content": "ooo", "special": True, **flags}]
+    tokenizer["added_tokens"] = [make_control(END, "ooo")]
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     settings = {"chat_template": TEMPLATE, "eos_token": {"content": "ooo"}}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))

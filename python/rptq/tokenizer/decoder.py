@@ -72,6 +72,8 @@ class Decoder:
 
     def peek(self) -> str:
         """The whole characters that are held back, as they stand if no bad byte follows."""
+        if not self._run:
+            return ""
         try:
             return _Utf8Decoder().decode(self._run).removeprefix(" " * self._dropped)
         except UnicodeDecodeError:
