@@ -108,7 +108,10 @@ class Model(Handle):
     def logits(self, ids: Ids, *, exact: Ids | None = None) -> Logits:
         """The logits after each of `ids`: tokens by vocabulary. `exact` is as for `forward`."""
         tokens, sequence = as_tokens(ids), Sequence(self)
-        if not _STEP_TOKENS < len(tokens) <= self.context_length:
+        is_valid = len(tokens) <= self.context_length and (
+            exact is None or len(exact) == len(tokens)
+        )
+        if len(tokens) <= _STEP_TOKENS or not is_valid:
             return self.forward({sequence: tokens}, all_logits=True, exact=exact)
         logits = np.empty((len(tokens), self.vocabulary_size), np.float32)
         for start in range(0, len(tokens), _STEP_TOKENS):

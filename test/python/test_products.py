@@ -166,6 +166,8 @@ def test_a_shortlist_on_a_tied_table(target, bits, top, size, exact, tmp_path):
         np.testing.assert_array_equal(
             compiled.logits(ids[:count], exact=wanted[:count]), expected[:count]
         )
+        with pytest.raises(rptq.Error, match=f"exact has {count + 1} tokens"):
+            compiled.logits(ids[:count], exact=[-1] * (count + 1))
 
 
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)
