@@ -9,8 +9,11 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-/// What a weight may have beyond its nominal width, on average.
-static constexpr double kExtraBits = 0.4;
+/// What a weight may have beyond its nominal width and its scales, on average.
+/// With clusters of 128, 4-bit weights then take 4.25 bits.
+static constexpr double kSpareBits = 1.0 / 16;
+/// Scales that would take more than this are paid for by narrower layers.
+static constexpr double kMostExtraBits = 0.4;
 /// A bfloat16 scale and a zero point in a byte.
 static constexpr double kClusterBits = 24;
 
@@ -76,6 +79,8 @@ static Budget getWeightBudget(Block &body, const Scheme &scheme,
                               const TensorStore &weights) {
   Budget budget;
   DenseMap<Value, double> clusters;
+  double total = 0;
+  double scaleBits = 0;
   for (LinearOp op : body.getOps<LinearOp>()) {
     // Layers that share an input take the first one's clusters.
     clusters.try_emplace(op.getInput(), cutInput(op, scheme).size());
@@ -90,10 +95,13 @@ static Budget getWeightBudget(Block &body, const Scheme &scheme,
                isSurveyed(op, weights) ? estimateWeightHarm(op, weights) : size,
                bits, bits > 3 ? bits - 1 : bits);
     // A row too short to pay for even one scale is left out of the account.
-    if (kExtraBits * columns >= kClusterBits)
-      budget.addSpare(kExtraBits * size -
-                      kClusterBits * rows * clusters[op.getInput()]);
+    if (kMostExtraBits * columns >= kClusterBits) {
+      total += size;
+      scaleBits += kClusterBits * rows * clusters[op.getInput()];
+    }
   }
+  budget.addSpare(
+      std::min(kSpareBits * total, kMostExtraBits * total - scaleBits));
   return budget;
 }
 

@@ -4,6 +4,7 @@
 
 #include "Basis.h"
 #include "Findings.h"
+#include "Sites.h"
 #include "Statistics.h"
 
 using namespace mlir;
@@ -87,8 +88,12 @@ struct Editor {
   }
 
   TensorStore &weights;
+  const Scheme &scheme;
 };
 } // namespace
+
+/// Of the median channel's figure. A smaller one is taken for chance.
+static constexpr double kLeastShare = 1e-4;
 
 /// Divides by the median of those that are not zero, which unlike the mean no
 /// outlier moves.
@@ -109,8 +114,7 @@ static Figures getRatios(Figures above, Figures below, double exponent,
   // A channel that the samples never moved must not be blown up. One that is
   // tiny only because its other side is huge is as good as any, though.
   auto raise = [](double figure, double other) {
-    constexpr double kLeast = 1e-4;
-    return std::max(figure, kLeast / std::max(other, 1.0));
+    return std::max(figure, kLeastShare / std::max(other, 1.0));
   };
   for (auto [top, bottom] : llvm::zip_equal(above, below))
     top = std::pow(raise(top, bottom) / raise(bottom, top), exponent);
@@ -118,14 +122,36 @@ static Figures getRatios(Figures above, Figures below, double exponent,
 }
 
 /// What to divide each channel of the result of `op` by, and to multiply the
-/// columns that read it by. A column's error is felt in proportion to its
-/// channel's variance, and its size widens the steps of all columns.
+/// columns that read it by, as in AWQ (Lin et al. 2023). A column's error is
+/// felt in proportion to its channel's variance, and its size widens the steps
+/// of all columns.
 static Figures findColumnScales(Operation *op, const Editor &editor) {
-  Figures variance = Moments(op, editor.weights).variance;
+  Figures variance(getNumChannels(op->getResultTypes().front()));
   Figures sizes(variance.size());
-  for (Operation *user : op->getUsers())
-    addColumnSizes(cast<LinearOp>(user), editor.weights, sizes);
-  return getRatios(variance, sizes, 0.25, sizes.size());
+  // Each layer has an equal say. A column that is small in V may be the largest
+  // of Q and K, and scaling it up would widen their steps.
+  auto readers = static_cast<double>(llvm::range_size(op->getUsers()));
+  auto add = [&](Figures &mean, Figures part) {
+    normalize(part);
+    for (auto [sum, figure] : llvm::zip_equal(mean, part))
+      sum += figure / readers;
+  };
+  for (Operation *user : op->getUsers()) {
+    add(variance,
+        Moments(user, Finding::InputMoments, editor.weights).variance);
+    add(sizes, getColumnSizes(cast<LinearOp>(user), editor.weights));
+  }
+  Figures scales = getRatios(variance, sizes, 0.25, sizes.size());
+
+  // Where the error is mostly the weights', a step follows the largest columns
+  // and not their mean. With the 4-norm standing in for the largest, the
+  // channels that matter most are best scaled a little less.
+  auto reader = cast<LinearOp>(*op->user_begin());
+  if (editor.scheme.getBits(Role::Weights, reader) < 8 &&
+      getInputBits(reader, editor.scheme) >= 8)
+    for (auto [scale, spread, size] : llvm::zip_equal(scales, variance, sizes))
+      scale /= std::pow(std::max(spread * size, kLeastShare), 1.0 / 12);
+  return scales;
 }
 
 /// A norm's result can be changed if only linear layers read it. It can be
@@ -143,7 +169,7 @@ static bool canScale(LayerNormOp op) {
 static void balanceNorm(LayerNormOp op, const Editor &editor) {
   if (!canShift(op))
     return;
-  Figures mean = Moments(op, editor.weights).mean;
+  Figures mean = Moments(op, Finding::Moments, editor.weights).mean;
   editor.combine(op.getBias(), mean, std::minus());
   for (Operation *user : op->getUsers())
     editor.restore(cast<LinearOp>(user), mean);
@@ -222,8 +248,8 @@ static void balanceValues(AttentionOp op, const Editor &editor) {
   editor.edit(output.getWeight(), basis.getDual().repeat(op.getGroupSize()));
 }
 
-void rptq::balance(Operation *op, TensorStore &weights) {
-  Editor editor = {weights};
+void rptq::balance(Operation *op, const Scheme &scheme, TensorStore &weights) {
+  Editor editor = {weights, scheme};
   auto activation = dyn_cast<ActivationOp>(op);
   if (auto norm = dyn_cast<LayerNormOp>(op)) {
     balanceNorm(norm, editor);
@@ -238,13 +264,13 @@ void rptq::balance(Operation *op, TensorStore &weights) {
 }
 
 double rptq::estimateWeightHarm(LinearOp op, const TensorStore &weights) {
-  Figures variance = Moments(op.getInput().getDefiningOp(), weights).variance;
-  Figures sizes(variance.size());
-  addColumnSizes(op, weights, sizes);
+  // What is left with the column scales that suit `op` best, by the 4-norm.
+  Figures variance = Moments(op, Finding::InputMoments, weights).variance;
   double sum = 0;
-  for (auto [spread, size] : llvm::zip_equal(variance, sizes))
-    sum += std::sqrt(spread * size);
-  return sum * sum;
+  for (auto [spread, size] :
+       llvm::zip_equal(variance, getColumnSizes(op, weights)))
+    sum += std::pow(spread * size, 2.0 / 3);
+  return std::pow(sum, 1.5) / std::sqrt(variance.size());
 }
 
 double rptq::estimateKeyHarm(AttentionOp op, const TensorStore &weights) {
@@ -267,11 +293,11 @@ static void widenToColumns(const Matrix &rows, Figures &ranges) {
 }
 
 void rptq::smooth(LayerNormOp op, ArrayRef<Matrix> samples,
-                  TensorStore &weights) {
+                  const Scheme &scheme, TensorStore &weights) {
   // As published, it leaves the head alone.
   if (!canShift(op) || llvm::any_of(op->getUsers(), isHead))
     return;
-  Editor editor = {weights};
+  Editor editor = {weights, scheme};
   Figures channels;
   Figures columns;
   for (const Matrix &sample : samples)

@@ -5,32 +5,31 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-Moments::Moments(Operation *op, const TensorStore &findings) {
-  Matrix pairs = loadFinding(findings, op, Finding::Moments);
-  mean = variance = Figures(pairs.columns());
-  const Matrix tokens = loadFinding(findings, op, Finding::TokenWeights);
-  double total = llvm::sum_of(tokens.flat(), 0.0);
-  auto shares = llvm::map_to_vector(llvm::seq(tokens.rows()), [&](int64_t i) {
-    return llvm::sum_of(tokens.row(i), 0.0) / total;
-  });
-  for (int64_t j = 0; j < pairs.columns(); ++j) {
-    for (int64_t i = 0; i < pairs.rows(); i += 2)
-      mean[j] += shares[i / 2] * pairs[i, j];
-    for (int64_t i = 0; i < pairs.rows(); i += 2)
-      variance[j] += shares[i / 2] *
-                     (pairs[i + 1, j] + std::pow(pairs[i, j] - mean[j], 2));
+Moments::Moments(Operation *op, Finding finding, const TensorStore &findings) {
+  const Matrix rows = loadFinding(findings, op, finding);
+  mean = variance = Figures(rows.columns());
+  double total = 0;
+  for (int64_t i = 0; i < rows.rows(); i += 3)
+    total += rows[i + 2, 0];
+  for (int64_t j = 0; j < rows.columns(); ++j) {
+    for (int64_t i = 0; i < rows.rows(); i += 3)
+      mean[j] += rows[i + 2, j] / total * rows[i, j];
+    for (int64_t i = 0; i < rows.rows(); i += 3)
+      variance[j] += rows[i + 2, j] / total *
+                     (rows[i + 1, j] + std::pow(rows[i, j] - mean[j], 2));
   }
 }
 
-void rptq::addColumnSizes(LinearOp op, const TensorStore &weights,
-                          Figures &sizes) {
+Figures rptq::getColumnSizes(LinearOp op, const TensorStore &weights) {
   Matrix weight = weights.at(getParameterName(op.getWeight())).loadFloats();
   Figures felt = isHead(op)
                      ? Figures(weight.rows(), 1)
                      : getDiagonal(loadFinding(weights, op, Finding::Fisher));
+  Figures sizes(weight.columns());
   for (int64_t i = 0; i < weight.rows(); ++i)
     for (int64_t j = 0; j < weight.columns(); ++j)
       sizes[j] += felt[i] * weight[i, j] * weight[i, j];
+  return sizes;
 }
 
 HeadMoments::HeadMoments(Value value, const TensorStore &findings)

@@ -9,9 +9,10 @@ namespace mlir::rptq {
 
 using Figures = std::vector<double>;
 
-/// Of each channel of the result of `op`, with tokens counted by their weights.
+/// Of each channel, over all samples.
 struct Moments {
-  Moments(Operation *op, const TensorStore &findings);
+  /// `finding` is `Moments` or `InputMoments`.
+  Moments(Operation *op, Finding finding, const TensorStore &findings);
 
   Figures mean;
   Figures variance;
@@ -29,9 +30,9 @@ struct HeadMoments {
   DiagonalBlocks spread;
 };
 
-/// Adds the squares of each column of the weight of `op`, with each row counted
-/// by how much its errors are felt. A head's rows count alike.
-void addColumnSizes(LinearOp op, const TensorStore &weights, Figures &sizes);
+/// The sum of squares of each column of the weight of `op`, with each row
+/// counted by how much its errors are felt. A head's rows count alike.
+Figures getColumnSizes(LinearOp op, const TensorStore &weights);
 
 } // namespace mlir::rptq
 

@@ -321,7 +321,7 @@ Error Quantizer::convert(Operation *op) {
     if (Error error = exact.evaluate(op, weights, /*spent=*/{}))
       return error;
     if (!exact[norm].empty())
-      smooth(norm, exact[norm], weights);
+      smooth(norm, exact[norm], scheme, weights);
   }
   if (!isHead(op))
     if (Error error =
@@ -344,7 +344,7 @@ rptq::quantizeBlock(const BlockTask &task, const Recipe &recipe,
   Quantizer quantizer(task, recipe, block);
   if (recipe.balances)
     for (Operation *op : task.ops)
-      balance(op, quantizer.weights);
+      balance(op, task.scheme, quantizer.weights);
   for (Operation *op : task.ops) {
     if (Error error = quantizer.convert(op))
       return error;

@@ -23,7 +23,7 @@ static std::vector<Recipe> getRecipes() {
        // Each also goes through the survey, which doubles its cost.
        .samples = 16,
        .damping = 0.02F,
-       .shrinkage = 4,
+       .shrinkage = 8,
        .headBits = 7},
       Recipe::getPlain(),
       {.name = "paper", .grouping = Grouping::KMeans},

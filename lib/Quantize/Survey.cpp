@@ -106,6 +106,15 @@ static Matrix sumSquares(const Matrix &rows, const Matrix &columnWeights = {}) {
   return sums;
 }
 
+/// One sample's rows of `Finding::Moments`.
+static Matrix getMomentRows(const Matrix &values, const Matrix &tokenWeights) {
+  ChannelMoments moments(values, values.columns(), tokenWeights);
+  Matrix rows(3, values.columns(), llvm::sum_of(tokenWeights.flat()));
+  llvm::copy(moments.mean, rows.row(0).begin());
+  llvm::copy(moments.variance, rows.row(1).begin());
+  return rows;
+}
+
 static void accumulate(Matrix &sum, Matrix part) {
   std::ranges::transform(part.flat(), sum.flat(), part.flat().begin(),
                          std::plus());
@@ -149,6 +158,7 @@ private:
     return live.contains(value) ? live.at(value) : block.weights.at(value);
   }
   void recordResult(Operation *op, const Matrix &gradient);
+  Matrix recordLayer(LinearOp op, const Matrix &gradient);
   void recordInput(Value value, Matrix sensitivities);
 
   const LoadedBlock &block;
@@ -206,23 +216,28 @@ void SampleSurvey::recordResult(Operation *op, const Matrix &gradient) {
         attention.getHeadSize() + 1, Precision::Float32);
 }
 
-/// `sensitivities` has, for each token, the KL divergence that rounding the
-/// layers that read `value` adds, over the squared length of that input.
+/// Returns each token's sensitivity: the KL divergence that rounding `op` adds
+/// there, over the squared length of its input.
+Matrix SampleSurvey::recordLayer(LinearOp op, const Matrix &gradient) {
+  Matrix sensitivities = sumSquares(gradient, block.rowSizes.at(op));
+  // None is zero, so that an input that nothing feels still has a mean.
+  for (float &sensitivity : sensitivities.flat())
+    sensitivity = std::clamp(sensitivity, 1e-20F, 1e20F);
+  findings[{op, Finding::InputMoments}] =
+      getMomentRows(live.at(op.getInput()), sensitivities);
+  return sensitivities;
+}
+
+/// `sensitivities` are summed over the layers that read `value`.
 void SampleSurvey::recordInput(Value value, Matrix sensitivities) {
   // A gradient is one random draw. Taken at its face, a few tokens would count
   // for most, and the fit would learn their chance features.
   constexpr float kTrust = 0.75F;
   Matrix weights = std::move(sensitivities);
-  // No weight is zero, so that an input that nothing feels still has a mean.
   for (float &weight : weights.flat())
-    weight = std::pow(std::clamp(weight, 1e-20F, 1e20F), kTrust);
-
-  ChannelMoments moments(live.at(value), getNumChannels(value.getType()),
-                         weights);
-  Matrix rows(2, std::ssize(moments.mean));
-  llvm::copy(moments.mean, rows.row(0).begin());
-  llvm::copy(moments.variance, rows.row(1).begin());
-  findings[{value.getDefiningOp(), Finding::Moments}] = std::move(rows);
+    weight = std::pow(weight, kTrust);
+  findings[{value.getDefiningOp(), Finding::Moments}] =
+      getMomentRows(live.at(value), weights);
   findings[{value.getDefiningOp(), Finding::TokenWeights}] = std::move(weights);
 }
 
@@ -241,8 +256,7 @@ Matrix SampleSurvey::backward(Matrix gradient, bool isHeldOut) {
     if (!isHeldOut)
       recordResult(op, own);
     if (auto linear = dyn_cast<LinearOp>(op); linear && !isHeldOut)
-      accumulate(sensitivities[linear.getInput()],
-                 sumSquares(own, block.rowSizes.at(op)));
+      accumulate(sensitivities[linear.getInput()], recordLayer(linear, own));
     backpropagate(
         op, std::bind_front(&SampleSurvey::lookUp, this), own,
         [&](Value value, Matrix part) {

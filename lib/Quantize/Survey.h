@@ -33,9 +33,13 @@ enum class Finding : uint8_t {
   /// GuidedQuant (Kim et al. 2025). An attention sink is one token in a
   /// thousand, yet all later ones read it, and only the gradient shows that.
   TokenWeights,
-  /// Of the same, with tokens counted so: for each sample, a row of means and
-  /// then one of variances.
+  /// Of the same, with tokens counted so: for each sample, a row of means, one
+  /// of variances, and one that repeats the sum of the tokens' weights.
   Moments,
+  /// Of a linear layer: the moments of its input, with each token counted by
+  /// this layer's gradient alone. Layers that share an input differ: a sink may
+  /// be most of what V's errors reach, and nothing to Q's.
+  InputMoments,
   /// Of a block's result: the squared gradient of each held-out token, in a row
   /// for each sample. No other finding comes from the held-out samples.
   HeldOutGradients,

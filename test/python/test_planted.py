@@ -65,6 +65,16 @@ def test_samples_of_a_text_start_with_bos(family, tmp_path):
     assert_good(source, rptq.quantize(source, tmp_path / "dir", calibration=[TEXT]))
 
 
+@pytest.mark.slow
+def test_a_sink_draws_no_bits_to_the_values(tmp_path):
+    """V's gradient is huge at a sink, but V's bias takes up the error of that one token."""
+    source = planted.write_planted(tmp_path / "float", "opt", planted.first_token_sink)
+    found = describe(rptq.quantize(source, tmp_path / "dir", samples=8))
+    bits = {each["name"]: each["bits"] for each in found["tensors"]}
+    for block in ("blocks.1", "blocks.2"):
+        assert bits[f"{block}.value.weight"] <= bits[f"{block}.output.weight"]
+
+
 def test_bos_counts_toward_the_length_of_a_text(tmp_path):
     source = planted.write_planted(tmp_path / "float", "llama", planted.bos_sink)
     text = TEXT[: 2 * planted.CONTEXT - 1]

@@ -124,7 +124,35 @@ def test_bits_go_where_they_are_felt(tmp_path):
     found = report("inspect", tmp_path / "dir")
     bits = {each["name"]: each["bits"] for each in found["tensors"]}
     assert bits["blocks.0.fc1.weight"] == bits["blocks.0.fc2.weight"] == 3
-    assert 4.3 < found["block_weight_bits"] <= 4.4
+    assert 4.2 < found["block_weight_bits"] <= 4.25
+
+
+def test_a_layer_gets_no_more_bits_for_having_more_columns(tmp_path):
+    source = write_checkpoint(tmp_path / "float", heads=2, head_size=64, ffn=2048)
+    uniform = error(source, tmp_path, "--scheme", "w4a8,blocks.*:weights=4")
+    assert error(source, tmp_path) < uniform
+    bits = {each["name"]: each["bits"] for each in report("inspect", tmp_path / "dir")["tensors"]}
+    assert bits["blocks.0.fc2.weight"] == bits["blocks.0.fc1.weight"]
+
+
+def test_a_channel_is_scaled_for_all_layers_that_read_it(tmp_path):
+    """As in SmolLM2, the largest channels are for Q and K, and V has small weights there."""
+
+    def add_channels_that_values_ignore(tensors):
+        channels = [7, 20, 50, 90, 110]
+        tensors["blocks.0.attention_norm.weight"][channels] *= 12
+        tensors["blocks.0.value.weight"][:, channels] /= 50
+        for layer in ("query", "key"):
+            tensors[f"blocks.0.{layer}.weight"] /= 8
+
+    source = write_checkpoint(
+        tmp_path / "float", heads=2, head_size=64, edit=add_channels_that_values_ignore
+    )
+    quantized = quantize(source, tmp_path, "--scheme", "w4a8,blocks.*:weights=4")
+    record = json.loads((quantized / "calibration.json").read_text())
+    errors = {each["layer"]: each["error"] for each in record["errors"]}
+    # Rounding normal weights to 4 bits leaves a relative error of 0.1.
+    assert max(errors["blocks.0.query"], errors["blocks.0.key"]) < 0.1
 
 
 def test_keys_trade_bits_between_blocks(tmp_path):
