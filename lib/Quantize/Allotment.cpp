@@ -9,11 +9,13 @@
 using namespace mlir;
 using namespace mlir::rptq;
 
-/// What a weight may have beyond its nominal width and its scales, on average.
-/// With clusters of 128, 4-bit weights then take 4.25 bits.
-static constexpr double kSpareBits = 1.0 / 16;
-/// Scales that would take more than this are paid for by narrower layers.
+/// What a weight may have beyond its nominal width, scales included.
 static constexpr double kMostExtraBits = 0.4;
+/// What the weights of a large model get beyond their width and their scales.
+/// With clusters of 128, 4-bit weights then take 4.25 bits.
+static constexpr double kSpareBitsPerWeight = 1.0 / 16;
+/// A small model loses more to rounding, and 8 MB cost it little.
+static constexpr double kLeastSpareBits = 64e6;
 /// A bfloat16 scale and a zero point in a byte.
 static constexpr double kClusterBits = 24;
 
@@ -101,7 +103,8 @@ static Budget getWeightBudget(Block &body, const Scheme &scheme,
     }
   }
   budget.addSpare(
-      std::min(kSpareBits * total, kMostExtraBits * total - scaleBits));
+      std::min(std::max(kSpareBitsPerWeight * total, kLeastSpareBits),
+               kMostExtraBits * total - scaleBits));
   return budget;
 }
 

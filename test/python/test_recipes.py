@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import rptq
 from safetensors.numpy import load_file, save_file
+from shapes import SHAPES
 from support import kl, report, tool, write_checkpoint
 
 SAMPLES = np.random.default_rng(0).integers(63, size=(16, 140))
@@ -124,7 +125,15 @@ def test_bits_go_where_they_are_felt(tmp_path):
     found = report("inspect", tmp_path / "dir")
     bits = {each["name"]: each["bits"] for each in found["tensors"]}
     assert bits["blocks.0.fc1.weight"] == bits["blocks.0.fc2.weight"] == 3
-    assert 4.2 < found["block_weight_bits"] <= 4.25
+    assert 4.3 < found["block_weight_bits"] <= 4.4
+
+
+def test_a_large_model_takes_a_quarter_bit_more_than_its_width(tmp_path):
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(SHAPES["opt-1.3b"].make_config()))
+    tool("rptq-quantize", config, "-o", tmp_path / "shapes.mlir")
+    tool("rptq-compile", tmp_path / "shapes.mlir", "-o", tmp_path / "out", "--no-weights")
+    assert 4.24 < report("inspect", tmp_path / "out")["block_weight_bits"] <= 4.25
 
 
 def test_a_layer_gets_no_more_bits_for_having_more_columns(tmp_path):
