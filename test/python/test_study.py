@@ -54,9 +54,9 @@ def test_memory_of_opt_175b(tmp_path):
     assert found["weights"]["float16_bytes"] == pytest.approx(2 * 174.6e9, rel=1e-3)
     assert found["cache"]["float16_bytes"] == 64 * 8192 * 96 * 2 * 12288 * 2
     assert found["cache"]["saving"] == 1 - 3.25 / 16
-    # Block weights have 3.4 bits, and the tied table 7 and its scales.
+    # Block weights have 3.25 bits, and the tied table 7 and its scales.
     blocks, table = 96 * 12 * 12288**2, 50272 * 12288
-    expected = (3.4 * blocks + (7 + 24 / 128) * table) / 8
+    expected = (3.25 * blocks + (7 + 24 / 128) * table) / 8
     assert found["weights"]["bytes"] == pytest.approx(expected, rel=0.003)
 
 
