@@ -88,7 +88,6 @@ struct Editor {
   }
 
   TensorStore &weights;
-  const Scheme &scheme;
 };
 } // namespace
 
@@ -125,7 +124,8 @@ static Figures getRatios(Figures above, Figures below, double exponent,
 /// columns that read it by, as in AWQ (Lin et al. 2023). A column's error is
 /// felt in proportion to its channel's variance, and its size widens the steps
 /// of all columns.
-static Figures findColumnScales(Operation *op, const Editor &editor) {
+static Figures findColumnScales(Operation *op, const Scheme &scheme,
+                                const Editor &editor) {
   Figures variance(getNumChannels(op->getResultTypes().front()));
   Figures sizes(variance.size());
   // Each layer has an equal say. A column that is small in V may be the largest
@@ -147,8 +147,8 @@ static Figures findColumnScales(Operation *op, const Editor &editor) {
   // and not their mean. With the 4-norm standing in for the largest, the
   // channels that matter most are best scaled a little less.
   auto reader = cast<LinearOp>(*op->user_begin());
-  if (editor.scheme.getBits(Role::Weights, reader) < 8 &&
-      getInputBits(reader, editor.scheme) >= 8)
+  if (scheme.getBits(Role::Weights, reader) < 8 &&
+      getInputBits(reader, scheme) >= 8)
     for (auto [scale, spread, size] : llvm::zip_equal(scales, variance, sizes))
       scale /= std::pow(std::max(spread * size, kLeastShare), 1.0 / 12);
   return scales;
@@ -166,7 +166,8 @@ static bool canScale(LayerNormOp op) {
          });
 }
 
-static void balanceNorm(LayerNormOp op, const Editor &editor) {
+static void balanceNorm(LayerNormOp op, const Scheme &scheme,
+                        const Editor &editor) {
   if (!canShift(op))
     return;
   Figures mean = Moments(op, Finding::Moments, editor.weights).mean;
@@ -174,17 +175,17 @@ static void balanceNorm(LayerNormOp op, const Editor &editor) {
   for (Operation *user : op->getUsers())
     editor.restore(cast<LinearOp>(user), mean);
   if (canScale(op))
-    editor.moveScales(op, findColumnScales(op, editor));
+    editor.moveScales(op, findColumnScales(op, scheme, editor));
 }
 
 /// A scale passes through a gate or a ReLU, but through no other activation.
-static void balanceHidden(Operation *op, Value linearPart,
+static void balanceHidden(Operation *op, Value linearPart, const Scheme &scheme,
                           const Editor &editor) {
   auto producer = linearPart.getDefiningOp<LinearOp>();
   auto reader = dyn_cast<LinearOp>(*op->user_begin());
   if (!producer || !reader)
     return;
-  Figures scales = findColumnScales(op, editor);
+  Figures scales = findColumnScales(op, scheme, editor);
   editor.combine(reader.getWeight(), scales, std::multiplies());
   editor.divideResult(producer, scales);
 }
@@ -249,17 +250,17 @@ static void balanceValues(AttentionOp op, const Editor &editor) {
 }
 
 void rptq::balance(Operation *op, const Scheme &scheme, TensorStore &weights) {
-  Editor editor = {weights, scheme};
+  Editor editor = {weights};
   auto activation = dyn_cast<ActivationOp>(op);
   if (auto norm = dyn_cast<LayerNormOp>(op)) {
-    balanceNorm(norm, editor);
+    balanceNorm(norm, scheme, editor);
   } else if (auto attention = dyn_cast<AttentionOp>(op)) {
     balanceScores(attention, editor);
     balanceValues(attention, editor);
   } else if (auto gate = dyn_cast<MultiplyOp>(op)) {
-    balanceHidden(op, gate.getRhs(), editor);
+    balanceHidden(op, gate.getRhs(), scheme, editor);
   } else if (activation && activation.getKind() == Activation::Relu) {
-    balanceHidden(op, activation.getInput(), editor);
+    balanceHidden(op, activation.getInput(), scheme, editor);
   }
 }
 
@@ -293,11 +294,11 @@ static void widenToColumns(const Matrix &rows, Figures &ranges) {
 }
 
 void rptq::smooth(LayerNormOp op, ArrayRef<Matrix> samples,
-                  const Scheme &scheme, TensorStore &weights) {
+                  TensorStore &weights) {
   // As published, it leaves the head alone.
   if (!canShift(op) || llvm::any_of(op->getUsers(), isHead))
     return;
-  Editor editor = {weights, scheme};
+  Editor editor = {weights};
   Figures channels;
   Figures columns;
   for (const Matrix &sample : samples)

@@ -27,8 +27,7 @@ double estimateKeyHarm(AttentionOp op, const TensorStore &weights);
 
 /// SmoothQuant (Xiao et al. 2023): gives each channel of the norm, whose
 /// results are `samples`, the same range as the columns that read it.
-void smooth(LayerNormOp op, ArrayRef<Matrix> samples, const Scheme &scheme,
-            TensorStore &weights);
+void smooth(LayerNormOp op, ArrayRef<Matrix> samples, TensorStore &weights);
 
 } // namespace mlir::rptq
 

@@ -321,7 +321,7 @@ Error Quantizer::convert(Operation *op) {
     if (Error error = exact.evaluate(op, weights, /*spent=*/{}))
       return error;
     if (!exact[norm].empty())
-      smooth(norm, exact[norm], scheme, weights);
+      smooth(norm, exact[norm], weights);
   }
   if (!isHead(op))
     if (Error error =
