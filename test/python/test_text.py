@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import rptq
 from scripted import END, MERGED, START, TURN, write_scripted
-from support import log_softmax
+from support import log_softmax, write_checkpoint
 
 
 @pytest.mark.parametrize(
@@ -81,3 +81,9 @@ def test_a_scored_text_starts_with_bos(tmp_path, monkeypatch):
     )
     rptq.loglikelihood(model, [("ab", "c"), ("<|start|>ab", "c"), ("", "c")])
     assert prompts == [[START, *b"ab"], [START, *b"ab"], [START]]
+
+
+def test_too_many_exact_tokens_are_refused_past_one_step(tmp_path):
+    model = rptq.load(write_checkpoint(tmp_path, context=600))
+    with pytest.raises(rptq.Error, match="exact has 601 tokens, but there are 600 rows"):
+        model.logits([1] * 600, exact=[-1] * 601)
